@@ -1,0 +1,15 @@
+from . import agents as agents
+from . import envs as envs
+from .core import Dataset as Dataset
+from .core import FiniteMDP as FiniteMDP
+from .core import Policy as Policy
+from .core import Rewards as Rewards
+from .core import Task as Task
+from .evaluation.recording import record as record
+from .evaluation.recording import sample_transitions as sample_transitions
+from .evaluation.rollouts import rollout as rollout
+from .inference.expert import epsilon_expert as epsilon_expert
+from .io.saved import load as load
+from .io.saved import save as save
+from .planning import evaluate as evaluate
+from .planning import solve as solve

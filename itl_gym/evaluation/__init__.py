@@ -1,0 +1,1 @@
+"""Recording, rollouts, metrics, and the verdict from a log."""

@@ -1,0 +1,1 @@
+"""Priors, the expert model, samplers, logit fits and diagnostics: functions on arrays."""

@@ -1,0 +1,1 @@
+"""Logs, Minari datasets and saved files."""

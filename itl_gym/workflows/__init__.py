@@ -1,0 +1,1 @@
+"""Whole jobs, callable from Python: benchmark, fit a log, reproduce a paper."""
