@@ -76,9 +76,8 @@ def _toy_text_model(env: Any) -> Parts:
 
     # A state is terminal if every step into it ends the episode. Other endings go to the hidden sink.
     terminal = np.bincount(successors[ends], minlength=n_states) > 0
-    terminal[successors[~ends & (successors != pairs // n_actions)]] = False
-    terminal[successors[~ends]] &= initial is not None
-    terminal &= np.asarray(initial) == 0 if initial is not None else ~terminal.all()
+    terminal[successors[~ends]] = False
+    terminal &= ~terminal.all() if initial is None else np.asarray(initial) == 0
     successors = np.where(ends & ~terminal[successors], n_states, successors)
     live = ~terminal[pairs // n_actions]
     pairs, successors, chances, rewards = pairs[live], successors[live], chances[live], rewards[live]
