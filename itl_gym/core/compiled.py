@@ -7,41 +7,41 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.extending import is_jitted
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Without reference counting (_nrt), passing a tuple of arrays to another kernel costs nothing.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "_nrt": False}
+
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It works in arrays that it is given and allocates none."""
-    return _compile(function)
-
-
-def inlined(function: Function) -> Function:
-    """Compile a small step of a hot loop into the kernels that call it."""
-    return _compile(function, forceinline=True)
-
-
-def _compile(function: Any, **options: bool) -> Any:
-    # numba's cache notices edits to a kernel's own file only. Its file names follow the qualified name,
-    # so a stamp of this file and of the kernels that it imports keeps the cache from going stale.
-    imported = sorted(
-        value.__qualname__
-        for value in function.__globals__.values()
-        if is_jitted(value) and value.__module__ != function.__module__
-    )
-    stamp = zlib.crc32(Path(function.__code__.co_filename).read_bytes() + "".join(imported).encode())
-    function.__qualname__ += f"_{stamp:08x}"
-    # Without reference counting (_nrt), passing a tuple of arrays to another kernel costs nothing.
-    dispatcher = numba.njit(
-        function,
-        nogil=True,
-        error_model="numpy",
-        fastmath={"reassoc", "contract", "nsz", "arcp"},
-        no_cfunc_wrapper=True,
-        _nrt=False,
-        **options,
-    )
+    """Compile a function on first use. It works in arrays that it is given, and allocates none."""
+    dispatcher = numba.njit(_stamped(function), nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
         dispatcher.enable_caching()
     return dispatcher
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small step into the kernels that call it. Called from Python, it stays plain Python."""
+    return register_jitable(forceinline=True, **_OPTIONS)(_stamped(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a larger step that only kernels call, which spares it the wrapper for calls from Python."""
+    return register_jitable(**_OPTIONS)(_stamped(function))
+
+
+def _stamped(function: Any) -> Any:
+    # numba's cache notices edits to a kernel's own file only. Its file names follow the qualified name,
+    # so a stamp of this file and of the compiled functions that it imports keeps the cache from going stale.
+    imported = {
+        value.source_stamp
+        for value in function.__globals__.values()
+        if callable(value) and hasattr(value, "source_stamp") and value.__module__ != function.__module__
+    }
+    source = Path(function.__code__.co_filename).read_bytes()
+    function.source_stamp = zlib.crc32(source + repr(sorted(imported)).encode())
+    function.__qualname__ += f"_{function.source_stamp:08x}"
+    return function

@@ -99,16 +99,21 @@ class Transitions:
             result = self.matrix @ extended
         return result[: self.n_pairs].reshape(self.n_states, self.n_actions)
 
+    def mixed(self, weights: Any) -> "Transitions":
+        """Return the model whose pairs are the mixtures of these in a sparse `[S·A', S·A]`."""
+        mix = (
+            sparse.block_diag([weights, sparse.eye_array(self.n_bases)], format="csr")
+            if self.n_bases
+            else weights
+        )
+        return Transitions.from_sparse(mix @ self.matrix, self.n_states, weights.shape[0] // self.n_states)
+
     def under(self, probabilities: Array) -> "Transitions":
         """Return the one-action model of following a policy's `[S, A]` table."""
-        n_rows = self.n_pairs + self.n_bases
-        weights = np.concatenate([probabilities.ravel(), np.ones(self.n_bases)])
-        starts = np.concatenate(
-            [np.arange(0, self.n_pairs, self.n_actions), np.arange(self.n_pairs, n_rows + 1)]
-        )
-        mix = sparse.csr_array((weights, np.arange(n_rows), starts))
-        mix.eliminate_zeros()
-        return Transitions.from_sparse(mix @ self.matrix, self.n_states, 1)
+        pairs = np.flatnonzero(probabilities)
+        starts = np.searchsorted(pairs, np.arange(0, self.n_pairs + 1, self.n_actions))
+        weights = probabilities.ravel()[pairs].astype(float)
+        return self.mixed(sparse.csr_array((weights, pairs, starts), shape=(self.n_states, self.n_pairs)))
 
     def to_dense(self) -> Array:
         """Return `[S, A, S]`. A row sums to less than 1 by its chance of ending in the hidden sink."""
