@@ -18,7 +18,5 @@ class BehaviourCloning:
 
     def fit(self, dataset: Dataset, task: Task) -> Self:
         visits = dataset.visits(task)
-        self.policy_ = task.policy(
-            visits == visits.max(axis=1, keepdims=True) if self.most_frequent else visits
-        )
+        self.policy_ = task.policy(visits == visits.max(axis=1, keepdims=True) if self.most_frequent else visits)
         return self

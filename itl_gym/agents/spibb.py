@@ -52,7 +52,5 @@ class SPIBB:
         entries = states[choice] * task.n_actions + actions[choice], states[choice] * task.n_actions + action
         mix = sparse.csr_array((tables[choice, action], entries), shape=(kept.size, kept.size))
         rewards = (mix @ model.expected_rewards.ravel()).reshape(task.shape)
-        best = solve(
-            FiniteMDP(task.replace(rewards=rewards, allowed=choices), model.transitions.mixed(mix))
-        ).policy
+        best = solve(FiniteMDP(task.replace(rewards=rewards, allowed=choices), model.transitions.mixed(mix))).policy
         return task.policy(kept + free[:, None] * best.probabilities)

@@ -28,9 +28,7 @@ def alias_table(indptr: Array, outcomes: Array, probabilities: Array) -> Alias:
 def dense_alias_table(probabilities: Array) -> Alias:
     """Return the table that draws a column from each row of a dense array."""
     rows, columns = np.nonzero(probabilities)
-    return alias_table(
-        np.searchsorted(rows, np.arange(len(probabilities) + 1)), columns, probabilities[rows, columns]
-    )
+    return alias_table(np.searchsorted(rows, np.arange(len(probabilities) + 1)), columns, probabilities[rows, columns])
 
 
 @inlined

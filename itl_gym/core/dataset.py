@@ -46,22 +46,16 @@ class Dataset:
         given = (states, actions, next_states, rewards, episodes, terminated, truncated)
         for field, column in zip(fields(cls), given, strict=True):
             if column is not None and np.shape(column) != (size,):
-                raise ValueError(
-                    f"{field.name} has shape {np.shape(column)}, but {size} values in a row are needed"
-                )
+                raise ValueError(f"{field.name} has shape {np.shape(column)}, but {size} values in a row are needed")
         starts, ends = indices(states, "states"), indices(next_states, "next_states")
-        ended, cut = (
-            frozen(np.zeros(size) if flags is None else flags, bool) for flags in (terminated, truncated)
-        )
+        ended, cut = (frozen(np.zeros(size) if flags is None else flags, bool) for flags in (terminated, truncated))
         if episodes is None:
             breaks = (ended | cut)[:-1] | (ends[:-1] != starts[1:])
             episodes = np.concatenate([[0], np.cumsum(breaks)])[:size]
         earned = None if rewards is None else frozen(rewards)
         if earned is not None and (bad := ~np.isfinite(earned)).any():
             raise ValueError(f"rewards[{bad.argmax()}] is {earned[bad.argmax()]}")
-        return cls(
-            starts, indices(actions, "actions"), ends, earned, indices(episodes, "episodes"), ended, cut
-        )
+        return cls(starts, indices(actions, "actions"), ends, earned, indices(episodes, "episodes"), ended, cut)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -90,9 +84,7 @@ class Dataset:
             row = bad.argmax()
             cause = "the state is terminal" if task.terminal[self.states[row]] else "the action is forbidden"
             raise ValueError(f"row {row} of the dataset is in {task.place(pairs[row])}, but {cause}")
-        return pairs, np.where(
-            self.terminated & ~task.terminal[self.next_states], task.n_states, self.next_states
-        )
+        return pairs, np.where(self.terminated & ~task.terminal[self.next_states], task.n_states, self.next_states)
 
     def counts(self, task: Task) -> Any:
         """Return a sparse `[S·A, S + 1]`: how often each pair led to each state, or to the hidden sink."""
@@ -104,9 +96,7 @@ class Dataset:
             feasible = (task.successors.reshape(n_pairs, -1)[rows] == columns[:, None]).any(axis=1)
             if (bad := ~feasible & (columns < task.n_states)).any():
                 place, successor = task.place(rows[bad.argmax()]), task.state_name(columns[bad.argmax()])
-                raise ValueError(
-                    f"the dataset goes from {place} to state {successor}, which the task rules out"
-                )
+                raise ValueError(f"the dataset goes from {place} to state {successor}, which the task rules out")
         starts = np.searchsorted(rows, np.arange(n_pairs + 1))
         return sparse.csr_array((counts.astype(float), columns, starts), shape=(n_pairs, width))
 

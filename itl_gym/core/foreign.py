@@ -84,9 +84,7 @@ def _toy_text_model(env: Any) -> Parts:
 
     matrix = sparse.coo_array((chances, (pairs, successors)), shape=(n_states * n_actions, n_states + 1))
     public = exact_rewards(pairs, successors, rewards, shape)
-    task = Task(
-        *shape, public, discount=DEFAULT_DISCOUNT, initial=initial, terminal=terminal, offsets=offsets
-    )
+    task = Task(*shape, public, discount=DEFAULT_DISCOUNT, initial=initial, terminal=terminal, offsets=offsets)
     means = np.bincount(pairs, chances * rewards, n_states * n_actions).reshape(shape)
     return task, Transitions.from_sparse(matrix, *shape), None if public else Rewards.of(means, shape)
 

@@ -33,12 +33,8 @@ class FiniteMDP:
             raise ValueError("a model needs rewards, and this task has none")
         transitions = _transitions(transitions)
         if (shape := (transitions.n_states, transitions.n_actions)) != task.shape:
-            raise ValueError(
-                f"the transitions are for {shape} states and actions, but the task has {task.shape}"
-            )
-        assign(
-            self, task=task, transitions=_checked(transitions, task), rewards=Rewards.of(rewards, task.shape)
-        )
+            raise ValueError(f"the transitions are for {shape} states and actions, but the task has {task.shape}")
+        assign(self, task=task, transitions=_checked(transitions, task), rewards=Rewards.of(rewards, task.shape))
 
     def __repr__(self) -> str:
         return f"FiniteMDP({self.task!r})"
@@ -126,9 +122,7 @@ def _checked(transitions: Transitions, task: Task) -> Transitions:
     rows, indices, data = transitions.rows, transitions.indices, transitions.data
     if not (keep := needed[rows] & (data != 0)).all():
         rows, indices, data = rows[keep], indices[keep], data[keep]
-    sums = row_sums(
-        rows, data, needed, lambda row: task.place(row) if row < n_pairs else f"base {row - n_pairs}"
-    )
+    sums = row_sums(rows, data, needed, lambda row: task.place(row) if row < n_pairs else f"base {row - n_pairs}")
     # Sampling and planning end only if each base uses none but earlier ones.
     limit = task.n_states + 1 + np.where(rows < n_pairs, transitions.n_bases, rows - n_pairs)
     if ((indices < 0) | (indices >= limit)).any():

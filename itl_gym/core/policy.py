@@ -32,12 +32,8 @@ class Policy:
         """Draw an action, in the environment's own numbering."""
         state = int(observation) - self.offsets[0]
         if not 0 <= state < len(self.probabilities):
-            raise ValueError(
-                f"observation {observation} is not one of the policy's {len(self.probabilities)} states"
-            )
-        return (
-            int(self._rng.choice(self.probabilities.shape[1], p=self.probabilities[state])) + self.offsets[1]
-        )
+            raise ValueError(f"observation {observation} is not one of the policy's {len(self.probabilities)} states")
+        return int(self._rng.choice(self.probabilities.shape[1], p=self.probabilities[state])) + self.offsets[1]
 
     @cached_property
     def _rng(self) -> np.random.Generator:

@@ -46,9 +46,7 @@ class Rewards:
         n_states = shape[0]
         array = np.asarray(values, dtype=float)
         if array.shape not in ((n_states,), shape, (*shape, n_states)):
-            raise ValueError(
-                f"rewards must have shape {shape[:1]}, {shape} or {(*shape, n_states)}, not {array.shape}"
-            )
+            raise ValueError(f"rewards must have shape {shape[:1]}, {shape} or {(*shape, n_states)}, not {array.shape}")
         _finite(array)
         no_arrival = np.zeros(n_states + 1)
         if array.ndim < 3:
@@ -82,8 +80,6 @@ class Rewards:
 def _finite(values: Array) -> Array:
     if not np.isfinite(values).all():
         at = tuple(np.argwhere(~np.isfinite(values))[0])
-        place = ", ".join(
-            f"{axis} {i}" for axis, i in zip(("state", "action", "next state"), at, strict=False)
-        )
+        place = ", ".join(f"{axis} {i}" for axis, i in zip(("state", "action", "next state"), at, strict=False))
         raise ValueError(f"the reward of {place} is {values[at]}")
     return values

@@ -152,18 +152,14 @@ class Task:
             return frozen(~self.terminal / np.sum(~self.terminal))
         start = shaped(np.asarray(initial, dtype=float), (self.n_states,), "initial")
         if (ended := self.terminal & (start > 0)).any():
-            raise ValueError(
-                f"episodes cannot start in the terminal state {self.state_name(int(ended.argmax()))}"
-            )
+            raise ValueError(f"episodes cannot start in the terminal state {self.state_name(int(ended.argmax()))}")
         return distributions(start[None], lambda _: "the start distribution")[0]
 
     def _choices(self, allowed: ArrayLike | None) -> Array:
         mask = np.ones(self.shape, bool) if allowed is None else np.asarray(allowed, dtype=bool)
         mask = shaped(mask, self.shape, "allowed") | self.terminal[:, None]
         if (stuck := ~mask.any(axis=1)).any():
-            raise ValueError(
-                f"state {self.state_name(int(stuck.argmax()))} is not terminal but allows no action"
-            )
+            raise ValueError(f"state {self.state_name(int(stuck.argmax()))} is not terminal but allows no action")
         return frozen(mask, bool)
 
 
@@ -179,9 +175,7 @@ def _labels(labels: Sequence[object] | None, size: int, kind: str) -> tuple[str,
         return None
     names = tuple(map(str, labels))
     if len(names) != size or len(set(names)) != size:
-        raise ValueError(
-            f"{size} different {kind} labels are needed, not {len(set(names))} in a list of {len(names)}"
-        )
+        raise ValueError(f"{size} different {kind} labels are needed, not {len(set(names))} in a list of {len(names)}")
     return names
 
 

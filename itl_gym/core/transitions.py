@@ -101,11 +101,7 @@ class Transitions:
 
     def mixed(self, weights: Any) -> "Transitions":
         """Return the model whose pairs are the mixtures of these in a sparse `[S·A', S·A]`."""
-        mix = (
-            sparse.block_diag([weights, sparse.eye_array(self.n_bases)], format="csr")
-            if self.n_bases
-            else weights
-        )
+        mix = sparse.block_diag([weights, sparse.eye_array(self.n_bases)], format="csr") if self.n_bases else weights
         return Transitions.from_sparse(mix @ self.matrix, self.n_states, weights.shape[0] // self.n_states)
 
     def under(self, probabilities: Array) -> "Transitions":
@@ -118,7 +114,5 @@ class Transitions:
     def to_dense(self) -> Array:
         """Return `[S, A, S]`. A row sums to less than 1 by its chance of ending in the hidden sink."""
         if self.n_pairs * self.n_states > MAX_DENSE_ENTRIES:
-            raise ValueError(
-                f"{self.n_states:,} states × {self.n_actions:,} actions is too large to make dense"
-            )
+            raise ValueError(f"{self.n_states:,} states × {self.n_actions:,} actions is too large to make dense")
         return self.expanded()[:, :-1].toarray().reshape(self.n_states, self.n_actions, self.n_states)

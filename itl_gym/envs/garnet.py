@@ -10,9 +10,7 @@ MAX_PAIRS = 1_000_000
 GOALS_TRIED = 50
 
 
-def build(
-    size: int = 50, actions: int = 4, successors: int = 4, world_seed: int = 0, goal: bool = True
-) -> FiniteMDP:
+def build(size: int = 50, actions: int = 4, successors: int = 4, world_seed: int = 0, goal: bool = True) -> FiniteMDP:
     """Return a world whose rows split their mass at random between `successors` random states.
 
     With `goal`, episodes start in state 0 and earn 1 on entering the terminal state, which is the reachable
@@ -27,9 +25,7 @@ def build(
     rng = np.random.default_rng(world_seed)
     columns = np.concatenate([rng.choice(size, successors, replace=False) for _ in range(n_pairs)])
     chances = rng.dirichlet(np.ones(successors), size=n_pairs).ravel()
-    transitions = sparse.csr_array(
-        (chances, columns, np.arange(0, len(columns) + 1, successors)), (n_pairs, size)
-    )
+    transitions = sparse.csr_array((chances, columns, np.arange(0, len(columns) + 1, successors)), (n_pairs, size))
     if not goal:
         return FiniteMDP.from_arrays(transitions, rng.random((size, actions)))
 

@@ -34,9 +34,7 @@ def grid_mdp(
     probabilities = np.broadcast_to(list(chances.values()), successors.shape)
     starts = np.arange(0, successors.size + 1, len(MOVES))
     return FiniteMDP.from_arrays(
-        sparse.csr_array(
-            (probabilities.ravel(), successors.ravel(), starts), shape=(n_states * n_actions, n_states)
-        ),
+        sparse.csr_array((probabilities.ravel(), successors.ravel(), starts), shape=(n_states * n_actions, n_states)),
         np.sum([height * _bump(positions - (x, y), spread) for x, y, height in sources], axis=0),
         criterion="average",
         action_labels=list(chances),

@@ -12,9 +12,7 @@ MAX_STATES = 2000
 def build(size: int = 15, actions: int = 6, world_seed: int = DEFAULT_WORLD) -> FiniteMDP:
     """Return `size` states and a terminal one. Each row is nearly flat or sharply skewed, with even odds."""
     if not 1 <= size <= MAX_STATES or actions < 1:
-        raise ValueError(
-            f"the size must be from 1 to {MAX_STATES} with at least one action, not {size} and {actions}"
-        )
+        raise ValueError(f"the size must be from 1 to {MAX_STATES} with at least one action, not {size} and {actions}")
     rng = np.random.default_rng(world_seed)
     n_states = size + 1
     concentrations = rng.choice([5.0, 0.08], size=(n_states, actions, 1))

@@ -19,9 +19,7 @@ def make_vector_env(
     **settings: Any,
 ) -> TabularVectorEnv:
     parts = _build(domain, settings)
-    return TabularVectorEnv(
-        num_envs=num_envs, max_episode_steps=max_episode_steps, render_mode=render_mode, **parts
-    )
+    return TabularVectorEnv(num_envs=num_envs, max_episode_steps=max_episode_steps, render_mode=render_mode, **parts)
 
 
 make_env.metadata = TabularEnv.metadata  # type: ignore[attr-defined]  # where gym.make looks for render modes

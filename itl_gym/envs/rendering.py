@@ -25,9 +25,7 @@ def cells(task: Task) -> Array:
             if np.sum(grid >= 0) == task.n_states:
                 return grid[::-1]
     width = int(np.ceil(np.sqrt(task.n_states)))
-    return np.pad(np.arange(task.n_states), (0, -task.n_states % width), constant_values=-1).reshape(
-        -1, width
-    )
+    return np.pad(np.arange(task.n_states), (0, -task.n_states % width), constant_values=-1).reshape(-1, width)
 
 
 def text(mdp: FiniteMDP, state: int) -> str:

@@ -60,11 +60,7 @@ class TabularEnv(gym.Env):
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict]:
         task, state = self.mdp.task, self._state
         choice = int(action) - task.offsets[1]
-        if (
-            state < 0
-            or not 0 <= choice < task.n_actions
-            or not self._choices[state * task.n_actions + choice]
-        ):
+        if state < 0 or not 0 <= choice < task.n_actions or not self._choices[state * task.n_actions + choice]:
             raise refusal(task, state, choice)
         self._state, reward, ended = advance(self._world, state, choice, self.np_random.random())
         self._steps += 1

@@ -85,9 +85,7 @@ def play(env: Any, policy: Actor, episodes: int, cap: int, rng: np.random.Genera
             action = act(state)
             observation, reward, ended, cut_off, _ = env.step(action + first_action)
             successor = int(observation) - first_state
-            yield Step(
-                state, action, successor, reward, episode, ended, cut_off or (step == cap and not ended)
-            )
+            yield Step(state, action, successor, reward, episode, ended, cut_off or (step == cap and not ended))
             if ended or cut_off:
                 break
             state = successor
@@ -108,13 +106,9 @@ def _play_together(
             observations, rewards, ended, cut_off, info = env.step(actions + first_action)
             done = ended | cut_off
             for i in np.flatnonzero(playing):
-                last = (
-                    info["final_obs"][i] if done[i] and mode == AutoresetMode.SAME_STEP else observations[i]
-                )
+                last = info["final_obs"][i] if done[i] and mode == AutoresetMode.SAME_STEP else observations[i]
                 stopped = cut_off[i] or (step == cap and not ended[i])
-                yield Step(
-                    states[i], actions[i], last - first_state, rewards[i], int(first + i), ended[i], stopped
-                )
+                yield Step(states[i], actions[i], last - first_state, rewards[i], int(first + i), ended[i], stopped)
             playing &= ~done
             if not playing.any():
                 break

@@ -71,9 +71,7 @@ def policy_kl(estimate: Policy, weights: Array) -> float:
     """Return the mean KL divergence of `estimate` from the policy that gave `weights` (section 4)."""
     states = weights.sum(axis=1)
     seen = states > 0
-    return float(
-        states[seen] @ rel_entr(weights[seen] / states[seen, None], estimate.probabilities[seen]).sum(axis=1)
-    )
+    return float(states[seen] @ rel_entr(weights[seen] / states[seen, None], estimate.probabilities[seen]).sum(axis=1))
 
 
 def transition_log_loss(truth: FiniteMDP, estimate: FiniteMDP, weights: Array) -> float:

@@ -73,18 +73,14 @@ def sample_transitions(
     )
 
 
-def _simulate(
-    world: Simulator, policy: Alias, episodes: int, cap: int, rng: np.random.Generator
-) -> list[Array]:
+def _simulate(world: Simulator, policy: Alias, episodes: int, cap: int, rng: np.random.Generator) -> list[Array]:
     """Return a dataset's columns, filled in blocks because the episodes' lengths are not known ahead."""
     blocks: list[list[Array]] = []
     position, total = np.zeros(3, np.int64), 0
     while position[0] < episodes:
         if total >= MAX_TRANSITIONS:
             raise ValueError(f"{episodes:,} episodes would pass the limit of {MAX_TRANSITIONS:,} transitions")
-        block = tuple(
-            np.empty(min((episodes - position[0]) * min(cap, 1000), 2**20), kind) for kind in _COLUMNS
-        )
+        block = tuple(np.empty(min((episodes - position[0]) * min(cap, 1000), 2**20), kind) for kind in _COLUMNS)
         filled = _fill(world, policy, episodes, cap, position, block, rng)
         blocks.append([column[:filled] for column in block])
         total += filled

@@ -68,9 +68,7 @@ def rollout(
 def mean_interval(samples: Array, confidence: float = 0.95) -> tuple[float, float, float]:
     """Return the mean of independent samples and Student's interval for it, which is unbounded for one."""
     size, mean = len(samples), float(np.mean(samples))
-    reach = (
-        stdtrit(size - 1, (1 + confidence) / 2) * np.std(samples, ddof=1) / size**0.5 if size > 1 else np.inf
-    )
+    reach = stdtrit(size - 1, (1 + confidence) / 2) * np.std(samples, ddof=1) / size**0.5 if size > 1 else np.inf
     return mean, float(mean - reach), float(mean + reach)
 
 

@@ -45,9 +45,7 @@ def expert_table(q: Array, epsilon: float, temperature: float, lapse: float) -> 
     """Return the expert's `[S, A]` probabilities for Q-values in which forbidden actions are -inf."""
     allowed = q > -np.inf
     if not (np.isfinite(q) == allowed).all() or not allowed.any(axis=1).all():
-        raise ValueError(
-            "an expert needs finite values, but some episodes here go on for ever; lower the discount"
-        )
+        raise ValueError("an expert needs finite values, but some episodes here go on for ever; lower the discount")
     table = np.zeros(q.shape)
     slack = TIE * np.abs(q[allowed]).max()
     _fill(np.array(q, order="C"), allowed, float(epsilon + slack), float(temperature), float(lapse), table)

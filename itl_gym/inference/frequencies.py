@@ -47,9 +47,5 @@ def smoothed_model(counts: Any, task: Task, smoothing: float) -> FiniteMDP:
             ),
         )
     possible = possible_successors(counts, task)
-    rows = normalised(
-        sparse.hstack([counts, sparse.csr_array(added[:, None] * possible.sum())], format="csr")
-    )
-    return FiniteMDP(
-        task, Transitions.from_parts(rows[:, :-1], rows[:, -1:], possible[None] / possible.sum())
-    )
+    rows = normalised(sparse.hstack([counts, sparse.csr_array(added[:, None] * possible.sum())], format="csr"))
+    return FiniteMDP(task, Transitions.from_parts(rows[:, :-1], rows[:, -1:], possible[None] / possible.sum()))

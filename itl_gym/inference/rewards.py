@@ -34,9 +34,7 @@ def _pair_means(pairs: Array, rewards: Array, task: Task) -> Rewards:
     squares = np.bincount(pairs, (rewards - means[pairs]) ** 2, size)
     freedom, seen = np.maximum(counts - 1, 0), counts > 0
     pooled = squares.sum() / freedom.sum() if freedom.any() else rewards.var()
-    noise = ((squares + BORROWED_FREEDOM * pooled) / (freedom + BORROWED_FREEDOM) / np.maximum(counts, 1))[
-        seen
-    ]
+    noise = ((squares + BORROWED_FREEDOM * pooled) / (freedom + BORROWED_FREEDOM) / np.maximum(counts, 1))[seen]
 
     # Each seen pair is predicted from the others alone, so that the misses show how far pairs really differ.
     states, actions = np.divmod(np.arange(size), task.n_actions)
@@ -58,6 +56,4 @@ def _pair_means(pairs: Array, rewards: Array, task: Task) -> Rewards:
     trust[seen] = spread / (spread + noise)
     estimates = np.where(trust == 1, means, expected + trust * (means - expected))
     errors = np.sqrt(spread * (1 - trust))
-    return Rewards(
-        estimates.reshape(task.shape), np.zeros(task.n_states + 1), errors=errors.reshape(task.shape)
-    )
+    return Rewards(estimates.reshape(task.shape), np.zeros(task.n_states + 1), errors=errors.reshape(task.shape))

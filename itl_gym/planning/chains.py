@@ -154,6 +154,4 @@ def _resolve(matrix: Any, right: Array) -> Array:
     try:
         return splu(sparse.csc_array(system)).solve(right)
     except RuntimeError:
-        raise ValueError(
-            "the policy leaves some states so rarely that its values cannot be computed"
-        ) from None
+        raise ValueError("the policy leaves some states so rarely that its values cannot be computed") from None

@@ -32,9 +32,7 @@ class Values:
     value: float
 
 
-def evaluate(
-    mdp: FiniteMDP, policy: Policy, *, horizon: int | None = None, discount: float | None = None
-) -> Values:
+def evaluate(mdp: FiniteMDP, policy: Policy, *, horizon: int | None = None, discount: float | None = None) -> Values:
     """Return a policy's exact values under the task's criterion, or at `discount` if that is given.
 
     With `horizon`, they are the expected return of that many steps, undiscounted by default on
