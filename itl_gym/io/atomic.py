@@ -22,9 +22,7 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_outputs(
-    folder: PathLike, names: Iterable[str], *, inputs: Iterable[object] = ()
-) -> Iterator[Path]:
+def atomic_outputs(folder: PathLike, names: Iterable[str], *, inputs: Iterable[object] = ()) -> Iterator[Path]:
     """Yield a staging folder whose files move into `folder`, all or none, if the block succeeds.
 
     An earlier file among `names` that the block does not write is removed, so that the folder never mixes

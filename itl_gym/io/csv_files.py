@@ -12,14 +12,15 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     """Write a table as UTF-8, atomically and without its index, escaping its header and its text."""
-    safe = frame.rename(columns=_escape_cell)
+    safe, line_end = frame.rename(columns=_escape_cell), "\n"
     for position, (_, column) in enumerate(frame.items()):
-        if column.dtype.kind == "O":
-            texts = {cell: escape(cell) for cell in column.unique() if isinstance(cell, str)}
-            if any(text != escaped for text, escaped in texts.items()):
-                safe.isetitem(position, column.astype(object).map(_escape_cell).array)
+        texts = [cell for cell in column.unique() if isinstance(cell, str)] if column.dtype.kind == "O" else []
+        if any(map(_is_fragile, texts)):
+            safe.isetitem(position, column.astype(object).map(_escape_cell).array)
+        if any("\r" in text for text in texts):
+            line_end = "\r\n"  # Python 3.11 quotes a carriage return only if lines end with one
     with atomic_file(path) as temporary:
-        safe.to_csv(temporary, index=False, encoding="utf-8", lineterminator="\n", compression=None)
+        safe.to_csv(temporary, index=False, encoding="utf-8", lineterminator=line_end, compression=None)
 
 
 def escape(text: str) -> str:

@@ -100,15 +100,11 @@ def _put_together(kind: str, parts: dict[str, Any]) -> Saved:
         raise ValueError(f"it holds a {kind!r}, not a dataset, policy or model")
     public, withheld = _under(parts, "task/rewards"), _under(parts, "rewards")
     task = Task(**_under(parts, "task"), rewards=Rewards(**public) if public else None)
-    return FiniteMDP(
-        task, _transitions(**_under(parts, "transitions")), Rewards(**withheld) if withheld else None
-    )
+    return FiniteMDP(task, _transitions(**_under(parts, "transitions")), Rewards(**withheld) if withheld else None)
 
 
 def _under(parts: dict[str, Any], folder: str) -> dict[str, Any]:
-    return {
-        name.rpartition("/")[2]: part for name, part in parts.items() if name.rpartition("/")[0] == folder
-    }
+    return {name.rpartition("/")[2]: part for name, part in parts.items() if name.rpartition("/")[0] == folder}
 
 
 def _transitions(n_states: int, n_actions: int, indptr: Array, indices: Array, data: Array) -> Transitions:

@@ -1,0 +1,44 @@
+"""What became of every row of a log."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from itl_gym.io.wording import counted
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """Every row read is a transition, a final row, or dropped.
+
+    Attributes:
+        final_rows: Rows that only show where an episode stopped, and so complete the step before them.
+        dropped: One row for each row that gave no transition: its `line` in the file, and the `reason`.
+            In a sheet the line is the row number; in a DataFrame or Parquet file, the position from 0.
+        notes: A sentence for each assumption made in reading.
+    """
+
+    rows_read: int
+    transitions: int
+    episodes: int
+    final_rows: int
+    dropped: pd.DataFrame
+    notes: tuple[str, ...]
+
+    @property
+    def reasons(self) -> dict[str, int]:
+        """How many rows were dropped for each reason, the most common first."""
+        return {str(reason): count for reason, count in self.dropped["reason"].value_counts().items() if count}
+
+    @property
+    def summary(self) -> str:
+        """The counts, as one sentence."""
+        final = f", {counted(self.final_rows, 'row')} with only a final state" if self.final_rows else ""
+        return (
+            f"Read {counted(self.rows_read, 'row')}: {counted(self.transitions, 'transition')} in"
+            f" {counted(self.episodes, 'episode')}{final}, {len(self.dropped):,} dropped."
+        )
+
+    def __str__(self) -> str:
+        reasons = (f"Dropped {counted(count, 'row')}: {reason}." for reason, count in self.reasons.items())
+        return "\n".join([self.summary, *reasons, *self.notes])

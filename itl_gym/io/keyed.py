@@ -1,0 +1,82 @@
+"""Tables whose rows are keyed by a task's labels: rewards, allowed actions and policies."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from itl_gym.core import Task
+from itl_gym.core.arrays import Array
+from itl_gym.io.formats import Source, read_table
+from itl_gym.io.labels import joined, look_up, read_labels
+from itl_gym.io.limits import MAX_ROWS
+from itl_gym.io.table import Request, Table, no_column
+from itl_gym.io.wording import listing
+
+
+@dataclass(frozen=True, eq=False)
+class Keyed:
+    """A table, with the task's number for the state, action or next state of each row.
+
+    Attributes:
+        keys: For each of those three that the table has, the numbers; -1 for a label that the task lacks.
+        unknown: The labels that the task lacks, for each of them.
+    """
+
+    table: Table
+    keys: dict[str, Array]
+    unknown: dict[str, list[str]]
+
+    @property
+    def known(self) -> Array:
+        """A mask of the rows whose labels are all in the task."""
+        return np.all([codes >= 0 for codes in self.keys.values()], axis=0)
+
+    def require(self, *keys: str) -> None:
+        for key in keys:
+            if key not in self.keys:
+                raise ValueError(no_column(self.table.name, key, self.table.unused))
+
+    def check_single(self, values: Array, what: str) -> None:
+        """Raise if two rows give different values for the same labels."""
+        frame = pd.DataFrame(self.keys).assign(value=values)[self.known].drop_duplicates()
+        if (again := frame.duplicated(list(self.keys))).any():
+            same = (frame[list(self.keys)] == frame.loc[again.idxmax(), list(self.keys)]).all(axis=1)
+            keys = " and ".join(self.keys).replace("_", " ")
+            raise ValueError(f"{self.table.place(*frame.index[same][:2])}: two {what} for the same {keys}")
+
+    def notes(self) -> list[str]:
+        return [
+            f"The log never shows the {key.replace('_', ' ')} {listing(labels)}, so those rows of"
+            f" {self.table.name} were not used."
+            for key, labels in self.unknown.items()
+            if labels
+        ]
+
+
+def read_keyed(source: Source, task: Task, request: Request, name: str, columns: Mapping[str, Sequence[str]]) -> Keyed:
+    """Read a table whose key columns have the names in `columns`, or else the names of its keys."""
+    optional = [*request.optional, *columns, *(column for names in columns.values() for column in names)]
+    table = read_table(source, replace(request, optional=optional), name)
+    keys, unknown = {}, {}
+    for key, names in columns.items():
+        found = names if names and all(column in table for column in names) else [key]
+        if found[0] not in table:
+            continue
+        for column in found:
+            table.check(column, table.frame[column].isna().to_numpy(), f"gives no {key.replace('_', ' ')}")
+        codes, parts = read_labels(table, found, MAX_ROWS)
+        table.check(found[0], codes < 0, "is blank")
+        labels = [joined(label) for label in parts]
+        size, label_of = (task.n_actions, task.action_name) if key == "action" else (task.n_states, task.state_name)
+        known = [label_of(i) for i in range(size)]
+        positions = look_up(labels, known)
+        if (positions < 0).all():
+            raise ValueError(
+                f"no {key.replace('_', ' ')} in {table.name} is in the log: it has {listing(labels, 3)}, and the"
+                f" log has {listing(known, 3)}"
+            )
+        keys[key] = positions[codes]
+        unknown[key] = [label for label, position in zip(labels, positions, strict=True) if position < 0]
+    return Keyed(table, keys, unknown)

@@ -1,0 +1,32 @@
+"""Users' names and labels inside one-line messages."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+
+def quoted(value: object) -> str:
+    """Return a value in quotes, shortened, with line breaks and control characters spelled out."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(values: Sequence[object], most: int = 5) -> str:
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(quoted, values[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def plain(name: object) -> str:
+    """Return a name without what people vary freely: letter case, spaces, hyphens and underscores."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return "".join(text.replace("_", " ").replace("-", " ").split())
+
+
+def nearest(name: str, names: Iterable[str], cutoff: float = 0.0) -> list[str]:
+    """Return up to three of `names`, the most like `name` first."""
+    by_spelling = {plain(other): other for other in names if other}
+    return [by_spelling[match] for match in difflib.get_close_matches(plain(name), by_spelling, 3, cutoff)]
