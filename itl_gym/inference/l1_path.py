@@ -1,0 +1,104 @@
+"""The ℓ1-penalised conditional logit, fitted by liblinear as a contest between pairs of options."""
+
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from itl_gym.core.arrays import Array, Seed, generator
+from itl_gym.inference.logit import Choices
+
+MAX_CONTESTS = 500_000
+"""Past this many, each chosen option meets a random sample of its rivals."""
+MAX_CONTEST_ENTRIES = 20_000_000
+MIN_RIVALS = 8
+PENALTY_RATIO = 2.5
+MAX_PENALTIES = 25
+MAX_EM_STEPS = 10
+TOLERANCE = 1e-4
+
+# liblinear has one random stream per process, and warning filters are shared between threads too.
+_LOCK = threading.Lock()
+
+
+def l1_path(choices: Choices, penalties: Iterable[float] | None = None, *, seed: Seed = 0) -> Iterator[Array]:
+    """Yield, for each penalty, the `[F]` weights that minimise pairwise log loss + penalty·‖weights‖₁.
+
+    The loss is summed over samples and over the options not chosen, so a penalty is scikit-learn's `1 / C` on
+    per-sample rows of chosen-minus-other features. By default the penalties fall from the least that makes
+    every weight 0. A record that several options explain is shared among them by expectation-maximisation.
+    """
+    rng, weights = generator(seed), np.zeros(choices.features.shape[1])
+    differences, credit = _contests(choices, rng)
+    liblinear_seed = int(rng.integers(2**31))
+
+    def attributed(weights: Array) -> Array:
+        return choices.counts[choices.recorded_as] * choices.as_recorded(choices.log_probabilities(weights))[1]
+
+    counts = attributed(weights)
+    largest = np.abs(credit @ counts @ differences).max(initial=0) / 2
+    if penalties is None:
+        penalties = _default_penalties(largest, differences)
+    for penalty in penalties:
+        for _ in range(MAX_EM_STEPS):
+            if penalty >= largest:
+                weights = np.zeros_like(weights)
+                break
+            weights = _liblinear(differences, credit @ counts, penalty, liblinear_seed)
+            previous, counts = counts, attributed(weights) if len(choices.hidden) else counts
+            if np.abs(counts - previous).sum() <= 0.02 * np.sqrt(counts.sum()):  # far below the sampling noise
+                break
+        yield weights
+
+
+def _default_penalties(largest: float, differences: Any) -> Array:
+    """Return penalties down to where even a contest won once is fitted to within a hundredth."""
+    penalties = largest / PENALTY_RATIO ** np.arange(MAX_PENALTIES)
+    return penalties[penalties >= 0.002 * np.abs(differences.data).max(initial=0)]
+
+
+def _contests(choices: Choices, rng: np.random.Generator) -> tuple[Any, Any]:
+    """Return the distinct winner-minus-loser rows, and a `[rows, options]` map from counts to their weights."""
+    features = choices.features
+    winners = np.flatnonzero(choices.counts[choices.recorded_as])
+    affordable = min(MAX_CONTESTS, MAX_CONTEST_ENTRIES * len(choices.menus) // max(features.nnz, 1))
+    winners, losers, weights = _rivals(choices, winners, max(affordable // max(len(winners), 1), MIN_RIVALS), rng)
+
+    # Equal rows have equal random projections, and unequal ones almost surely do not.
+    projections = features @ rng.standard_normal(features.shape[1])
+    keys = projections[winners] - projections[losers]
+    winners, losers, weights, keys = (part[keys != 0] for part in (winners, losers, weights, keys))
+    _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
+    credit = sparse.csr_array((weights, (rows, winners)), shape=(len(first), len(choices.menus)))
+    return features[winners[first]] - features[losers[first]], credit
+
+
+def _rivals(choices: Choices, winners: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Return winners, losers and weights from a systematic sample of each menu: all of it, if `most` suffice."""
+    ends = np.cumsum(choices.sizes)
+    menus = choices.menus[winners]
+    lengths = np.bincount(choices.menus, choices.sizes)[menus]
+    draws = np.minimum(lengths, most).astype(np.int64)
+    owner = np.repeat(np.arange(len(winners)), draws)
+    ranks = np.arange(len(owner)) - (np.cumsum(draws) - draws)[owner]
+    strides = (lengths / draws)[owner]
+    within = np.floor((ranks + rng.random(len(winners))[owner]) * strides)
+    losers = np.searchsorted(ends, (ends - choices.sizes)[choices.starts[menus]][owner] + within, side="right")
+    return winners[owner], losers, strides
+
+
+def _liblinear(differences: Any, wins: Array, penalty: float, seed: int) -> Array:
+    from sklearn.linear_model import LogisticRegression
+
+    # liblinear needs two classes, so the heaviest row gives half its weight to its mirror image.
+    heaviest = wins.argmax()
+    rows = sparse.vstack([differences, -differences[[heaviest]]], format="csr")
+    rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows, np.int32)
+    weights = np.append(wins, wins[heaviest]) / penalty
+    weights[[heaviest, -1]] /= 2
+    model = LogisticRegression(l1_ratio=1, solver="liblinear", fit_intercept=False, tol=TOLERANCE, random_state=seed)
+    with _LOCK, warnings.catch_warnings(action="ignore"):
+        return model.fit(rows, np.arange(len(weights)) < len(wins), sample_weight=weights).coef_[0]
