@@ -1,0 +1,151 @@
+"""From a log to a posterior: choosing the sampler that suits the model and what is known of the expert."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from itl_gym.core import Dataset, Task, Transitions
+from itl_gym.core.arrays import Array
+from itl_gym.inference.behaviour import REFUTED, expert_log_odds
+from itl_gym.inference.likelihood import Evidence, new_evidence
+from itl_gym.inference.posterior import Diagnostics, Posterior
+from itl_gym.inference.prior import PriorSetting, fit_prior
+from itl_gym.inference.rewards import with_known_rewards
+from itl_gym.inference.samplers.dense import DenseRows
+from itl_gym.inference.samplers.draws import Draws, sampling_discount
+from itl_gym.inference.samplers.driver import Chain, run_chains
+from itl_gym.inference.samplers.joint import JointChain
+from itl_gym.inference.samplers.local import LocalChain
+from itl_gym.inference.samplers.rowwise import rowwise_draws
+from itl_gym.inference.samplers.shared import SharedChain, SharedOutcomes
+from itl_gym.inference.samplers.sparse import SparseRows
+
+Space = DenseRows | SparseRows | SharedOutcomes
+
+MAX_PAIRS = 1_000_000
+MAX_Q_VALUES = 250_000_000
+EXACT_WORK, HARD_WORK = 1e7, 2e8
+"""The exact sampler's cost per sweep, S·(entries + S²), up to which it is used: always, and for hard constraints."""
+CHAINS = 4
+_CHAINS: dict[type, tuple[str, Callable[[Any, Evidence, np.random.Generator], Chain]]] = {
+    DenseRows: ("joint", JointChain),
+    SparseRows: ("local", LocalChain),
+    SharedOutcomes: ("shared", SharedChain),
+}
+
+
+class Fitting:
+    """A log with its prior, from which each kind of posterior can be drawn."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        task: Task,
+        prior: PriorSetting,
+        draws: int | None,
+        *,
+        hard: bool = False,
+        tabular: bool = False,
+    ) -> None:
+        n_pairs = task.n_states * task.n_actions
+        if n_pairs > MAX_PAIRS:
+            raise ValueError(
+                f"a posterior is limited to {MAX_PAIRS:,} state-action pairs, and this task has {n_pairs:,}"
+            )
+        if draws is not None and not 1 <= draws <= MAX_Q_VALUES // n_pairs:
+            raise ValueError(f"draws must be from 1 to {MAX_Q_VALUES // n_pairs:,} for this task, not {draws:,}")
+        self.task = task = with_known_rewards(dataset, task)
+        counts = dataset.counts(task)
+        self.visits = counts.sum(axis=1).reshape(task.shape)
+        self.space = _space(counts, task, prior, HARD_WORK if hard else EXACT_WORK, tabular)
+        self.usual_draws = 1000 if isinstance(self.space, DenseRows) else int(np.clip(8e6 // n_pairs, 64, 400)) // 4 * 4
+        self.draws = draws or self.usual_draws
+
+    def from_transitions(self, rng: np.random.Generator, *notes: str) -> Posterior:
+        """Return the posterior that ignores why the actions were chosen."""
+        return self._independent("independent", self.space.independent(self.draws, rng), self.space.mean(), 0, notes)
+
+    def from_actions(self, given: tuple[float | None, ...], rng: np.random.Generator) -> Posterior:
+        """Return the posterior under the expert likelihood, with ε, temperature and lapse learned unless given."""
+        pilot = self.space.independent(max(self.usual_draws // 5, 32), rng).q
+        evidence = new_evidence(self.task, self.visits, given, _gap_scale(pilot, self.visits, self.task), hard=False)
+        parts = self.space.shape[0] if isinstance(self.space, SharedOutcomes) else self.task.n_states
+        self.odds = expert_log_odds(pilot, self.visits, self.task, parts)
+        if given == (None, None, None) and self.odds < REFUTED:
+            return replace(self.from_transitions(rng), contradicted=True)
+        if not len(evidence.states) or given[2] == 1:
+            return self.from_transitions(rng)
+        posterior = self._joint(evidence, rng)
+        return posterior or self.from_transitions(
+            rng, "the logged actions were left out, because the chains did not mix"
+        )
+
+    def from_expert(
+        self, policy: Array, epsilon: float | None, rng: np.random.Generator, *, rowwise: bool
+    ) -> Posterior:
+        """Return the posterior over models whose ε-balls are the actions that `policy` takes."""
+        if isinstance(self.space, SparseRows):
+            raise ValueError(
+                f"{self.task.n_states:,} states are too many for hard constraints; "
+                "leave out the expert to learn the behaviour from the log"
+            )
+        scale = _gap_scale(self.space.independent(32, rng).q, policy, self.task)
+        evidence = new_evidence(self.task, policy > 0, (epsilon, 0, 0), scale, hard=True)
+        if not rowwise:
+            posterior = self._joint(evidence, rng)
+            assert posterior is not None  # under hard constraints, not mixing raises
+            return posterior
+        assert isinstance(self.space, DenseRows)
+        draws = rowwise_draws(self.space, evidence, policy, self.draws, rng)
+        note = "Algorithm 1 draws the expert's rows without regard to the constraints"
+        return self._independent("rowwise", draws, _mean(draws), 1, (note,))
+
+    def _joint(self, evidence: Evidence, rng: np.random.Generator) -> Posterior | None:
+        name, new_chain = _CHAINS[type(self.space)]
+        chains = [new_chain(self.space, evidence, stream) for stream in rng.spawn(CHAINS)]
+        outcome = run_chains(chains, evidence, self.task, max(self.draws, self.usual_draws))
+        if outcome is None:
+            return None
+        draws, quality, weight = outcome
+        notes = [self.space.approximation, LocalChain.approximation if name == "local" else None]
+        notes += [f"each logged action counted for {weight:g}, so that the chains would mix"] * (weight < 1)
+        sizes = (min(size, self.draws) for size in (quality.least_effective, quality.median_effective))
+        discount = sampling_discount(self.task)
+        diagnostics = Diagnostics(name, self.draws, CHAINS, quality.r_hat, *sizes, discount, weight, _words(notes))
+        mean = self.space.mean() if name == "local" else _mean(draws)
+        return Posterior(self.task, draws.take(self.draws), mean, diagnostics, self.visits)
+
+    def _independent(self, name: str, draws: Draws, mean: Transitions, weight: float, notes: tuple) -> Posterior:
+        size, words = self.draws, _words([self.space.approximation, *notes])
+        diagnostics = Diagnostics(name, size, 1, 1.0, size, size, sampling_discount(self.task), weight, words)
+        return Posterior(self.task, draws, mean, diagnostics, self.visits)
+
+
+def _space(counts: Any, task: Task, prior: PriorSetting, work: float, tabular: bool) -> Space:
+    # Shared outcomes have none that ends an episode outside a terminal state.
+    if task.groups is not None and prior == "learned" and not tabular and task.n_states not in counts.indices:
+        return SharedOutcomes(counts, task)
+    entries = counts.shape[0] * (task.n_states if task.successors is None else task.successors.shape[2])
+    space = DenseRows if task.n_states * (entries + task.n_states**2) <= work else SparseRows
+    return space(counts, task, fit_prior(counts, task, prior))
+
+
+def _gap_scale(q: Array, visits: Array, task: Task) -> float:
+    """Return the typical shortfall of an action from the best, in the states that have evidence."""
+    states = (visits * task.active).any(axis=1)
+    values, allowed = q[:32, states], task.allowed[states]
+    gaps = (values.max(axis=2, where=allowed, initial=-np.inf, keepdims=True) - values)[:, allowed]
+    gaps = gaps[gaps > 1e-9 * np.abs(values).max(initial=0)]
+    return float(np.median(gaps)) if gaps.size else 1.0
+
+
+def _mean(draws: Draws) -> Transitions:
+    """Return the mean of models that share a layout."""
+    models = [transitions for transitions, _ in draws.models.values()]
+    return replace(models[0], data=sum(model.data for model in models) / len(models))
+
+
+def _words(notes: list) -> tuple[str, ...]:
+    return tuple(filter(None, notes))
