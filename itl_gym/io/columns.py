@@ -9,8 +9,9 @@ from itl_gym.io.wording import listing, nearest, plain, quoted
 
 Names: TypeAlias = str | Sequence[str] | None
 Columns: TypeAlias = dict[str, list[str]]
-"""The columns for each part: episode, time, state, action, next_state, reward, terminated and truncated."""
+"""The columns for each part."""
 
+_PARTS = ("episode", "time", "state", "action", "next_state", "reward", "terminated", "truncated")
 _NAMED_BY_DEFAULT = ("episode", "time", "action")
 _ABSENCES = {
     "episode": "There is no episode column, so a new episode starts only where the rows show that one stopped.",
@@ -33,11 +34,11 @@ def requested(options: Mapping[str, Names]) -> tuple[Columns, list[str]]:
         raise ValueError("a log needs a state column")
     if (n_next := len(asked.get("next_state", ()))) not in (0, len(asked["state"])):
         raise ValueError(f"state and next state need as many columns each, not {len(asked['state'])} and {n_next}")
+    # A column that already plays one part is not taken for another, nor one next state for a state of several.
     taken = {plain(name) for names in asked.values() for name in names}
-    ruled_out = taken | ({plain("next_state")} if len(asked["state"]) > 1 else set())
-    return asked | {part: [] for part in defaults if plain(part) in ruled_out}, [
-        part for part in defaults if plain(part) not in ruled_out
-    ]
+    taken |= {plain("next_state")} if len(asked["state"]) > 1 else set()
+    asked |= {part: [] for part in defaults if plain(part) in taken}
+    return asked, [part for part in defaults if part not in asked]
 
 
 def settle(table: Table, asked: Columns, defaults: Sequence[str]) -> tuple[Table, Columns]:
@@ -52,6 +53,7 @@ def settle(table: Table, asked: Columns, defaults: Sequence[str]) -> tuple[Table
             raise ValueError(
                 f"{no_column(table.name, part, table.unused)}; name the {part} column, or give '' if there is none"
             )
+    columns = {part: columns[part] for part in _PARTS}
     used = "; ".join(f"{part.replace('_', ' ')} {listing(names)}" for part, names in columns.items() if names)
     table.notes.append(f"Columns used: {used}.")
     if table.unused:

@@ -1,5 +1,6 @@
 """Reading a table from a DataFrame or from a text, Parquet or Excel file."""
 
+import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -84,7 +85,11 @@ def _from_xlsx(path: Path, request: Request) -> Table:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
         check_size(path.name, unpacked, MAX_FILE_BYTES, "bytes once unpacked")
-        with CalamineWorkbook.from_path(path) as book:
+        # Recent releases warn of a new default for merged cells, which are not used here.
+        with (
+            warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+            CalamineWorkbook.from_path(path) as book,
+        ):
             if request.sheet is not None and request.sheet not in book.sheet_names:
                 raise ValueError(f"{path.name} has no sheet {quoted(request.sheet)}, only {listing(book.sheet_names)}")
             sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names if request.sheet in (None, name)}

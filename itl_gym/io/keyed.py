@@ -41,10 +41,10 @@ class Keyed:
     def check_single(self, values: Array, what: str) -> None:
         """Raise if two rows give different values for the same labels."""
         frame = pd.DataFrame(self.keys).assign(value=values)[self.known].drop_duplicates()
-        if (again := frame.duplicated(list(self.keys))).any():
-            same = (frame[list(self.keys)] == frame.loc[again.idxmax(), list(self.keys)]).all(axis=1)
+        clashes = frame[frame.duplicated(list(self.keys), keep=False)].sort_values(list(self.keys))
+        if len(clashes):
             keys = " and ".join(self.keys).replace("_", " ")
-            raise ValueError(f"{self.table.place(*frame.index[same][:2])}: two {what} for the same {keys}")
+            raise ValueError(f"{self.table.place(*clashes.index[:2])}: two {what} for the same {keys}")
 
     def notes(self) -> list[str]:
         return [

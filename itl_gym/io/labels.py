@@ -60,8 +60,8 @@ def joined(parts: Sequence[object]) -> str:
 
 
 def value(text: str) -> float:
-    """Return the number that a label spells, or NaN."""
-    number = text.replace(",", ".")
+    """Return the number that a label spells, or NaN. `1,200` could spell two, and so spells none."""
+    number = text if re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", text) else text.replace(",", ".")
     return float(number) if NUMBER.fullmatch(number) and np.isfinite(float(number)) else np.nan
 
 
@@ -102,7 +102,7 @@ def _spelling(name: str) -> str:
     name = unicodedata.normalize("NFC", name)
     if name.lower() in ("true", "false"):
         return name.lower()
-    return re.sub(r"(?<=[0-9])[.,]0+(?=\||$)", "", name).replace(",", ".")
+    return re.sub(r"(?<=[0-9])[.,]00?(?=\||$)", "", name).replace(",", ".")
 
 
 def look_alikes(names: Iterable[str]) -> list[str]:

@@ -166,7 +166,7 @@ def dataset_frame(dataset: Dataset, task: Task | None = None) -> pd.DataFrame:
     States and actions are in the task's labels, or else in the environment's own numbering.
     """
 
-    def named(codes: Array, labels: tuple[str, ...] | None, offset: int) -> Array | pd.Categorical:
+    def named(codes: Array, labels: tuple[str, ...] | None, offset: int) -> object:
         return pd.Categorical.from_codes(codes, pd.Index(labels)) if labels else codes + offset
 
     states = (task.state_labels, task.offsets[0]) if task else (None, 0)

@@ -59,7 +59,8 @@ def read_rows(table: Table, columns: Columns, time_format: str | None) -> Rows:
     episodes = read_episodes(table, columns["episode"])
     order = order_rows(table, episodes, next(iter(columns["time"]), None), time_format)
 
-    actions, action_labels, next_states = None, [(ONLY_ACTION,)], None
+    action_labels: list[Parts] = [(ONLY_ACTION,)]
+    actions = next_states = None
     if columns["action"]:
         actions, action_labels = read_labels(table, columns["action"], MAX_ACTIONS)
     if columns["next_state"]:
@@ -78,7 +79,7 @@ def read_rows(table: Table, columns: Columns, time_format: str | None) -> Rows:
         terminated,
         truncated,
         state_labels,
-        list(action_labels),
+        action_labels,
     )
 
 
@@ -87,5 +88,5 @@ def _among(known: list[Parts], codes: Array, labels: Sequence[Parts]) -> Array:
     positions = look_up([joined(label) for label in labels], [joined(label) for label in known])
     new = np.flatnonzero(positions < 0)
     positions[new] = len(known) + np.arange(len(new))
-    known.extend(labels[i] for i in new)
+    known.extend(labels[i] for i in new.tolist())
     return spread(positions, codes, -1)

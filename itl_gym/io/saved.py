@@ -79,7 +79,7 @@ def _take_apart(x: Saved) -> tuple[str, dict[str, Any]]:
 
 def _parts(value: Any, prefix: str = "") -> dict[str, Any]:
     """Return the fields of a core value that are set, by names such as `task/rewards/pair`."""
-    parts = {}
+    parts: dict[str, Any] = {}
     for field in fields(value):
         if isinstance(part := getattr(value, field.name), Rewards):
             parts |= _parts(part, f"{prefix}{field.name}/")

@@ -123,7 +123,7 @@ def _rewards(rows: Rows, linked: Array, closed: Array, last: Array, table: Table
     assert rows.rewards is not None
     rewards, empty = rows.rewards, np.isnan(rows.rewards)
     first = _previous(last, True)
-    if (linked & ~last & empty).any() and (empty | last | closed).all() and not empty.all():
+    if (linked & ~last & empty).any() and (empty | last | closed & _next(empty)).all() and not empty.all():
         table.notes.append("Only the ends of episodes have rewards, so the other steps earn 0.")
         rewards = np.where(linked & ~last & (~closed | ~_next(empty)), np.nan_to_num(rewards), rewards)
     elif rows.next_states is None and empty[first].all() and not (linked & (last | _next(empty))).any():

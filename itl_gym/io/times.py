@@ -84,8 +84,10 @@ def _readings(table: Table, column: str, time_format: str | None) -> list[Array]
             days = (*_DAYS, "%y %m %d") if "-" in first else _DAYS
             formats = [f"{day} {clock}".strip() for day, clock in product(days, _CLOCKS) if day or clock]
             readings += [_dates(spaced, form) for form in formats if not _dates(spaced[:1], form).hasnans]
-    best = min(readings, key=lambda dates: dates.isna().sum())
-    table.check(column, spread(best.isna(), codes, True), "is not a number, nor a date spelled like the others")
+    best = min(readings, key=lambda dates: np.sum(dates.isna()))
+    table.check(
+        column, spread(np.asarray(best.isna()), codes, True), "is not a number, nor a date spelled like the others"
+    )
     return [dates.astype(np.int64).to_numpy()[codes] for dates in readings if not dates.hasnans]
 
 
