@@ -13,3 +13,4 @@ from .io.saved import load as load
 from .io.saved import save as save
 from .planning import evaluate as evaluate
 from .planning import solve as solve
+from .workflows.benchmark import benchmark as benchmark

@@ -8,6 +8,8 @@ import sys
 import gymnasium
 import typer
 
+from itl_gym.cli.benchmark import benchmark
+from itl_gym.cli.record import record
 from itl_gym.cli.reproduce import reproduce
 from itl_gym.cli.terminal import complain
 
@@ -19,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (reproduce,):
+for _command in (benchmark, record, reproduce):
     app.command()(_command)
 
 

@@ -20,7 +20,7 @@ def reproduce(
     paper: Annotated[Paper, Argument(help="`itl` for Benac et al. (2023), or `l1` for Xu et al. (2020).")],
     full: Annotated[bool, Option("--full", help="Follow the paper's whole protocol, which takes far longer.")] = False,
     out: Annotated[
-        Path | None, Option(metavar="DIR", show_default="reproduce-PAPER", help="The folder for tables and plots.")
+        Path | None, Option(metavar="DIR", show_default="out/PAPER", help="The folder for tables and plots.")
     ] = None,
     jobs: Jobs = None,
     seed: Seed = 0,
@@ -34,7 +34,7 @@ def reproduce(
     itl-gym reproduce l1 --full --out figures/
     ```
     """
-    folder = out or Path(f"reproduce-{paper}")
+    folder = out or Path("out", paper)
     with progress_bar(f"Reproducing {paper}") as progress:
         workflow = getattr(import_module(f"itl_gym.workflows.reproduce_{paper}"), f"reproduce_{paper}")
         tables = workflow(folder, full=full, jobs=jobs or -1, seed=seed, progress=progress)

@@ -76,7 +76,7 @@ def line_plot(
     for axes, (name, part) in zip(grid, parts, strict=True):
         for line, rows in part[np.isfinite(part[y])].groupby(by, sort=False):
             _draw_means(axes, rows.groupby(x)[y], styles[line])
-        axes.set(title=str(name), xlabel=x_label or x, ylabel=y_label or y)
+        axes.set(title=str(name), xlabel=x if x_label is None else x_label, ylabel=y if y_label is None else y_label)
         axes.grid(True)
         if log_x:
             _logarithmic(axes, "x", part[x])

@@ -1,0 +1,83 @@
+"""From the outcomes of cells to the table of results and the files of a run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from itl_gym.core import Policy
+from itl_gym.io.csv_files import write_csv
+from itl_gym.planning import solve
+from itl_gym.workflows.benchmark.arena import expected
+from itl_gym.workflows.benchmark.cells import Cell, Outcome
+from itl_gym.workflows.benchmark.summary import compare, summarise
+from itl_gym.workflows.specs import is_given_expert
+
+OUTPUTS = ("results.csv", "summary.csv", "pairs.csv", "report.html")
+COLUMNS = (
+    *("env", "behaviour", "episodes", "dataset", "agent", "given_expert", "transitions", "horizon", "discount"),
+    *("rollout", "rollout_low", "rollout_high", "exact", "value", "behaviour_value", "uniform_value", "optimal_value"),
+    *("score", "regret", "worse", "model_error", "predicted", "prediction_error", "transfer_regret", "fit_seconds"),
+    *("warning", "error"),
+)
+ROUNDING = 1e-9
+"""Returns this close, as a share of their size, count as equal."""
+
+
+def results_frame(cells: list[Cell], outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
+    """Return one row for each cell. `value` is the exact return where that is known, and otherwise the rollouts'."""
+    given_expert = {agent: is_given_expert(agent) for agent in {cell.agent for cell in cells}}
+    rows = [
+        {
+            "env": cell.trial.arena.env.label,
+            "behaviour": cell.trial.arena.behaviour.label,
+            "episodes": cell.trial.episodes,
+            "dataset": cell.trial.number,
+            "agent": cell.agent.label,
+            "given_expert": given_expert[cell.agent],
+            "horizon": cell.trial.arena.world.horizon,
+            "discount": cell.trial.arena.world.discount,
+            **cell.trial.arena.references,
+            **outcomes[cell.identity],
+        }
+        for cell in cells
+    ]
+    results = pd.DataFrame(rows).reindex(columns=COLUMNS).astype({"warning": "str", "error": "str"})
+    value, behaviour = results["exact"].fillna(results["rollout"]), results["behaviour_value"]
+    optimal, uniform = results["optimal_value"], results["uniform_value"]
+    return results.assign(
+        value=value,
+        score=((value - uniform) / (optimal - uniform)).where(optimal - uniform > ROUNDING * optimal.abs()),
+        regret=optimal - value,
+        worse=(value < behaviour - ROUNDING * behaviour.abs()).astype("boolean").mask(value.isna()),
+        prediction_error=results["predicted"] - value,
+    )
+
+
+def write_outputs(results: pd.DataFrame, cells: list[Cell], outcomes: Mapping[str, Outcome], folder: Path) -> None:
+    """Write the files of `OUTPUTS`."""
+    # Imported here, so that a sweep that writes nothing never loads matplotlib.
+    from itl_gym.report.benchmark_page import Maps, benchmark_page
+    from itl_gym.report.page import write_page
+
+    summary, pairs = summarise(results), compare(results)
+    for name, frame in (("results", results), ("summary", summary), ("pairs", pairs)):
+        write_csv(frame, folder / f"{name}.csv")
+
+    drawn: dict[tuple[str, str], dict[int, list[Cell]]] = {}
+    for cell in cells:
+        if "policy" in outcomes[cell.identity]:
+            labels = cell.trial.arena.env.label, cell.trial.arena.behaviour.label
+            drawn.setdefault(labels, {}).setdefault(cell.trial.episodes, []).append(cell)
+    maps = {}
+    for labels, by_size in drawn.items():
+        largest = by_size[max(by_size)]
+        arena = largest[0].trial.arena
+        world = arena.world
+        assert world.mdp is not None
+        policies = {"the optimum": solve(world.mdp).policy, "the behaviour": arena.behaviour.policy}
+        policies |= {cell.agent.label: Policy(np.array(outcomes[cell.identity]["policy"])) for cell in largest}
+        values = {name: expected(world, world.mdp, policy).values for name, policy in policies.items()}
+        maps[labels] = Maps(world.task, max(by_size), policies, values)
+    write_page(benchmark_page(results, summary, pairs, maps), folder / "report.html")
