@@ -1,7 +1,7 @@
 """Sparse logistic models of the dynamics and of the logged policy (Xu et al. 2020)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
 from itl_gym.core.arrays import Array, Seed, generator
 from itl_gym.inference.features import given_features, policy_features
-from itl_gym.inference.l1_ball import BUDGETS, ball_path
+from itl_gym.inference.l1_ball import BUDGETS, ball_path, best_in_ball
 from itl_gym.inference.l1_path import l1_path
 from itl_gym.inference.logit import Choices, best_on, unregularised
 from itl_gym.inference.logit_dynamics import transition_choices
@@ -31,6 +31,7 @@ class L1Logistic:
         solver: "liblinear" penalises a pairwise likelihood, "exact" maximises the real one on ℓ1 balls, and
             "unregularised" maximises it freely, on all the samples.
         bounce: Allow for outcomes that land in one state. False counts a bounce as staying, as the paper does.
+        refit: Fit the chosen penalty or budget again on all the samples. The paper does not.
         transition_features: `[S, A, K, N]`, over the task's K outcomes or, if it declares none, the S next states.
         policy_features: `[S, A, n]`, or a function that returns them for the estimated `FiniteMDP`. Either kind
             of feature may be a sparse matrix with its leading axes flattened.
@@ -39,12 +40,14 @@ class L1Logistic:
     """
 
     solver: Solver = "liblinear"
+    seed: Seed = 0
+    _: KW_ONLY
     bounce: bool = True
+    refit: bool = True
     transition_features: Any = None
     policy_features: Any = None
     held_out: float = 0.3
     budgets: Sequence[float] | None = None
-    seed: Seed = None
 
     def fit(self, dataset: Dataset, task: Task) -> Self:
         self._check_settings()
@@ -89,5 +92,9 @@ class L1Logistic:
             return unregularised(choices.offered())
         training, validation = choices.split(self.held_out, rng)
         if self.solver == "exact":
-            return best_on(validation, ball_path(training, BUDGETS if self.budgets is None else self.budgets))
-        return best_on(validation, l1_path(training, seed=rng))
+            budget, weights = best_on(
+                validation, ball_path(training, BUDGETS if self.budgets is None else self.budgets)
+            )
+            return best_in_ball(choices.offered(), budget, weights) if self.refit else weights
+        penalty, weights = best_on(validation, l1_path(training, seed=rng))
+        return next(l1_path(choices.offered(), [penalty], seed=rng)).weights if self.refit else weights

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from itl_gym.core.arrays import Array
-from itl_gym.inference.logit import Choices
+from itl_gym.inference.logit import Choices, Fit
 
 BUDGETS = (0, *sorted({round(2 ** (step / 2)) for step in range(41)}))
 """Whole numbers from 0 to 2²⁰, about √2 apart."""
@@ -18,12 +18,12 @@ MAX_NEWTON_FEATURES = 300
 MAX_NEWTON_ENTRIES = 2_000_000
 
 
-def ball_path(choices: Choices, budgets: Iterable[float] = BUDGETS) -> Iterator[Array]:
-    """Yield the best `[F]` weights for each budget, from the smallest, until a budget no longer binds."""
+def ball_path(choices: Choices, budgets: Iterable[float] = BUDGETS) -> Iterator[Fit]:
+    """Yield each budget with its best `[F]` weights, from the smallest, until a budget no longer binds."""
     weights = np.zeros(choices.features.shape[1])
     for budget in sorted(budgets):
         weights = best_in_ball(choices, budget, weights)
-        yield weights
+        yield Fit(budget, weights)
         if np.abs(weights).sum() < 0.9 * budget:
             return
 

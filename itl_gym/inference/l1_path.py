@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from itl_gym.core.arrays import Array, Seed, generator
-from itl_gym.inference.logit import Choices
+from itl_gym.inference.logit import Choices, Fit
 
 MAX_CONTESTS = 500_000
 """Past this many, each chosen option meets a random sample of its rivals."""
@@ -24,8 +24,8 @@ TOLERANCE = 1e-4
 _LOCK = threading.Lock()
 
 
-def l1_path(choices: Choices, penalties: Iterable[float] | None = None, *, seed: Seed = 0) -> Iterator[Array]:
-    """Yield, for each penalty, the `[F]` weights that minimise pairwise log loss + penalty·‖weights‖₁.
+def l1_path(choices: Choices, penalties: Iterable[float] | None = None, *, seed: Seed = 0) -> Iterator[Fit]:
+    """Yield each penalty with the `[F]` weights that minimise pairwise log loss + penalty·‖weights‖₁.
 
     The loss is summed over samples and over the options not chosen, so a penalty is scikit-learn's `1 / C` on
     per-sample rows of chosen-minus-other features. By default the penalties fall from the least that makes
@@ -43,6 +43,8 @@ def l1_path(choices: Choices, penalties: Iterable[float] | None = None, *, seed:
     if penalties is None:
         penalties = _default_penalties(largest, differences)
     for penalty in penalties:
+        if not penalty > 0:
+            raise ValueError(f"a penalty must be above 0, not {penalty}")
         for _ in range(MAX_EM_STEPS):
             if penalty >= largest:
                 weights = np.zeros_like(weights)
@@ -51,13 +53,14 @@ def l1_path(choices: Choices, penalties: Iterable[float] | None = None, *, seed:
             previous, counts = counts, attributed(weights) if len(choices.hidden) else counts
             if np.abs(counts - previous).sum() <= 0.02 * np.sqrt(counts.sum()):  # far below the sampling noise
                 break
-        yield weights
+        yield Fit(penalty, weights)
 
 
 def _default_penalties(largest: float, differences: Any) -> Array:
-    """Return penalties down to where even a contest won once is fitted to within a hundredth."""
-    penalties = largest / PENALTY_RATIO ** np.arange(MAX_PENALTIES)
-    return penalties[penalties >= 0.002 * np.abs(differences.data).max(initial=0)]
+    """Return penalties down to one so small that a single sample outweighs it 500 times."""
+    least = 0.002 * np.abs(differences.data).max(initial=0) or 1.0
+    penalties = max(largest, least) / PENALTY_RATIO ** np.arange(MAX_PENALTIES)
+    return penalties[penalties >= least]
 
 
 def _contests(choices: Choices, rng: np.random.Generator) -> tuple[Any, Any]:
@@ -93,12 +96,12 @@ def _rivals(choices: Choices, winners: Array, most: int, rng: np.random.Generato
 def _liblinear(differences: Any, wins: Array, penalty: float, seed: int) -> Array:
     from sklearn.linear_model import LogisticRegression
 
-    # liblinear needs two classes, so the heaviest row gives half its weight to its mirror image.
-    heaviest = wins.argmax()
-    rows = sparse.vstack([differences, -differences[[heaviest]]], format="csr")
-    rows.indices, rows.indptr = sparse.safely_cast_index_arrays(rows, np.int32)
-    weights = np.append(wins, wins[heaviest]) / penalty
-    weights[[heaviest, -1]] /= 2
+    if len(wins) == 1:
+        differences, wins = differences[[0, 0]], wins[[0, 0]] / 2
+    # Every other row is mirrored: liblinear needs two classes, and scales its tolerance by the smaller one.
+    signs = 1 - np.arange(len(wins)) % 2 * 2
+    data = differences.data * np.repeat(signs, np.diff(differences.indptr))
+    rows = sparse.csr_array((data, *sparse.safely_cast_index_arrays(differences)), shape=differences.shape)
     model = LogisticRegression(l1_ratio=1, solver="liblinear", fit_intercept=False, tol=TOLERANCE, random_state=seed)
-    with _LOCK, warnings.catch_warnings(action="ignore"):
-        return model.fit(rows, np.arange(len(weights)) < len(wins), sample_weight=weights).coef_[0]
+    with _LOCK, warnings.catch_warnings(action="ignore"):  # deprecations, and fits that held-out data will judge
+        return model.fit(rows, signs, sample_weight=np.maximum(wins, 1e-12) / penalty).coef_[0]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
@@ -14,6 +14,13 @@ MAX_OPTIONS = 20_000_000
 MAX_ENTRIES = 100_000_000
 PATIENCE = 4
 """A path ends after this many fits in a row that are worse on held-out data than the best so far."""
+
+
+class Fit(NamedTuple):
+    """One point of a regularisation path: its penalty or budget, and its `[F]` weights."""
+
+    setting: float
+    weights: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +110,13 @@ class Choices:
         return self.features.T
 
 
-def best_on(validation: Choices, path: Iterable[Array]) -> Array:
-    """Return the weights on a path that have the least held-out log loss (the validation phase of Algorithm 1)."""
-    best, least, worse = np.zeros(validation.features.shape[1]), np.inf, 0
-    for weights in path:
-        loss = validation.log_loss(weights)[0]
+def best_on(validation: Choices, path: Iterable[Fit]) -> Fit:
+    """Return the first fit on a path with the least held-out log loss (the validation phase of Algorithm 1)."""
+    least, worse = np.inf, 0
+    for fit in path:
+        loss = validation.log_loss(fit.weights)[0]
         if loss < least:
-            best, least = weights, loss
+            best, least = fit, loss
         worse = worse + 1 if loss > least else 0
         if worse == PATIENCE:
             break
