@@ -72,6 +72,10 @@ def number_pattern(decimal: str) -> str:
     return rf"[+-]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 
+def usual_decimal(separator: str | None) -> str:
+    return "," if separator == ";" else "."
+
+
 def _other(decimal: str) -> str:
     return "," if decimal == "." else "."
 
@@ -85,8 +89,7 @@ def _parsed(table: Table, column: str) -> Array:
     decimal = max(marks, key=lambda mark: fits[mark].sum())
     table.check(column, spread(~fits[decimal], codes, False), "is not a number like the others")
     if len(marks) == 2 and fits[_other(decimal)].all():
-        # Every mark here could be either. Semicolons go with decimal commas; other files, with points.
-        decimal = "," if table.separator == ";" else "."
+        decimal = usual_decimal(table.separator)  # every mark here could be either
         unclear = np.asarray(names.str.contains(_other(decimal), regex=False))
         table.check(
             column,

@@ -1,5 +1,6 @@
 """CSV and TSV files as people save them: any usual encoding and separator, perhaps under a title."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
+from itl_gym.io.cells import usual_decimal
 from itl_gym.io.csv_files import unescape
 from itl_gym.io.limits import MAX_ROWS, check_size
 from itl_gym.io.table import HEADER_ROWS, Request, Table, other_columns
@@ -32,16 +34,17 @@ def read_delimited(path: Path, request: Request) -> Table:
     header = [unescape(cell) for cell in next(islice(reader, title_rows, None), [])]
     positions = request.positions(path.name, header)
 
-    body = _Body(path.name, data, "".join(lines[: reader.line_num]), separator, len(header))
+    decimal = request.decimal or usual_decimal(separator)
+    body = _Body(path.name, data, "".join(lines[: reader.line_num]), separator, decimal, len(header))
     n_lines = body.count_lines()
     check_size(path.name, n_lines, MAX_ROWS, "lines")
     body.check_last_line()
-    # In files with semicolons or decimal commas, 1.200 may be a thousand and more.
-    is_plain = separator != ";" and request.decimal != ","
-    numeric = {name for name in request.numeric if name in positions and is_plain}
+    numeric = positions.keys() & request.numeric
     frame = body.parse(positions, numeric, max(map(len, splits[separator])))
 
     notes = [f"Read as {encoding} text separated by {SEPARATORS[separator]}."]
+    if decimal == "," and numeric:
+        notes.append("A comma in a number is taken as the decimal mark, unless its column shows otherwise.")
     if title_rows:
         notes.append(f"The header is on line {reader.line_num}; what is above it was skipped.")
     if len(frame) == n_lines:
@@ -53,17 +56,17 @@ def read_delimited(path: Path, request: Request) -> Table:
 
 
 def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
-    raw = path.read_bytes()
+    data, possible = path.read_bytes(), set()
     if encoding is None:
         # Any label is a good label, so no reading is too messy, and the first that decodes is taken.
         matches = charset_normalizer.from_bytes(
-            raw, cp_isolation=list(ENCODINGS), threshold=np.inf, preemptive_behaviour=False
+            data, cp_isolation=list(ENCODINGS), threshold=np.inf, preemptive_behaviour=False
         )
         possible = {name for match in matches for name in match.could_be_from_charset}
         encoding = next((name for name in ENCODINGS if name in possible), "utf_8")
         del matches  # each holds the decoded file
     try:
-        data = raw.decode(encoding).removeprefix("\ufeff").encode()
+        data = (data if "utf_8" in possible else data.decode(encoding).encode()).removeprefix(codecs.BOM_UTF8)
     except LookupError:
         raise ValueError(f"there is no encoding {encoding!r}") from None
     except UnicodeError:
@@ -77,8 +80,8 @@ def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
 class _Body:
     """The lines under the header."""
 
-    def __init__(self, name: str, data: bytes, above: str, separator: str, width: int) -> None:
-        self.name, self.data, self.separator, self.width = name, data, separator, width
+    def __init__(self, name: str, data: bytes, above: str, separator: str, decimal: str, width: int) -> None:
+        self.name, self.data, self.separator, self.decimal, self.width = name, data, separator, decimal, width
         self.start = len(above.encode())
         self.first_line = len(data[: self.start].splitlines()) + 1
 
@@ -104,6 +107,7 @@ class _Body:
             with pd.read_csv(
                 self._stream(),
                 sep=self.separator,
+                decimal=self.decimal,
                 names=range(widest + 1),
                 index_col=False,
                 dtype=types,

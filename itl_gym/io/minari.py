@@ -54,6 +54,8 @@ def to_minari(dataset: Dataset, dataset_id: str, env_or_task: Env[Any, Any] | Ta
         for rows in _trajectories(dataset)
     ]
     folder = _folder(dataset_id)
+    if not folder.is_absolute():
+        raise ValueError("Minari cannot write to a relative MINARI_DATASETS_PATH; make it absolute")
     if folder.exists():
         raise ValueError(f"the Minari dataset {dataset_id} exists already; choose another name or version")
     try:

@@ -105,6 +105,7 @@ def test_a_mark_that_may_be_for_thousands_needs_a_choice(read):
         read(text)
     assert read(text, decimal=",").dataset.rewards.tolist() == [1200, 500]
     assert read(text, decimal=".").dataset.rewards.tolist() == [1.2, 500]
+    assert read('state,next_state,reward / a,b,"1,200" / b,a,5', decimal=",").dataset.rewards.tolist() == [1.2, 5]
 
 
 def test_other_encodings_can_be_named(write):
