@@ -12,9 +12,8 @@ from scipy.special import gammaln
 from itl_gym.core import Task
 from itl_gym.core.arrays import Array
 from itl_gym.inference.frequencies import feasible_lists, normalised, possible_successors
+from itl_gym.inference.moves import Moves
 
-MAX_MOVES = 12
-"""Displacements pooled for each action; rarer ones are left to the parent distribution."""
 _LIKENESSES = (1.0, 8.0, 64.0, 1000.0)
 _SMOOTHINGS = 4.0 ** np.arange(6, -2, -1)
 _ENTRIES_TO_FIT = 20_000
@@ -45,48 +44,73 @@ class Pooling:
         others = np.maximum(self.table.sum(axis=1)[self.groups] - self.own * visits, 0)
         return others + self.smoothing[self.groups]
 
-    def base(self, rows: Array, columns: Array, counts: Array, visits: Array) -> Array:
-        """Return the base probability of each entry, whose own count is given, leaving out its row."""
+    def others(self, rows: Array, columns: Array, counts: Array) -> Array:
+        """Return what the table holds for each entry, whose own count is given, leaving out its row."""
         pooled = self.table[self.groups[rows], columns] if len(rows) else np.zeros(0)
+        return np.maximum(pooled - self.own[rows] * counts, 0)
+
+    def base(self, rows: Array, columns: Array, counts: Array, visits: Array) -> Array:
+        """Return the base probability of each entry, leaving out its row."""
+        pooled = self.others(rows, columns, counts)
         if self.parent is None:
             return pooled
         inherited = self.smoothing[self.groups[rows]] * self.parent.base(rows, columns, counts, visits)
-        return (np.maximum(pooled - self.own[rows] * counts, 0) + inherited) / self.evidence(visits)[rows]
+        return (pooled + inherited) / self.evidence(visits)[rows]
+
+    def sharpened(self) -> "Pooling":
+        """Return the pooling by state or action with a sixteenth of its smoothing.
+
+        With many successors, the likeliest smoothing is set by noise in which of them occur. It erases the few
+        systematic differences between groups that decide values, and so makes untried actions look average.
+        """
+        return (
+            replace(self, smoothing=np.maximum(self.smoothing / 16, 0.25))
+            if self.own.any() and self.name != "all rows"
+            else self
+        )
+
+    def widths(self) -> Array:
+        """Return `[S·A]`: how many successors the table lists for each row."""
+        return np.diff(self.table.indptr)[self.groups]
 
 
 def uniform_pooling(counts: Any, task: Task) -> Pooling:
     """Return the base that is uniform over each row's feasible successors."""
-    n_pairs = counts.shape[0]
     if task.successors is None:
-        groups, table = np.zeros(n_pairs, int), sparse.csr_array(possible_successors(counts, task)[None])
-    else:
-        groups, table = np.arange(n_pairs), feasible_lists(counts, task)
-    return Pooling("uniform", groups, _tidy(normalised(table)), np.zeros(n_pairs), np.zeros(table.shape[0]))
+        return _even("uniform", np.zeros(counts.shape[0], int), possible_successors(counts, task)[None])
+    return _even("uniform", np.arange(counts.shape[0]), feasible_lists(counts, task))
 
 
-def learned_poolings(counts: Any, task: Task) -> list[Pooling]:
+def learned_poolings(counts: Any, task: Task) -> dict[str, Pooling]:
     """Return the bases on offer, parents first, each smoothed as much as best predicts rows left out."""
-    uniform = uniform_pooling(counts, task)
+    poolings = {"uniform": uniform_pooling(counts, task)}
+
+    def learn(build: Callable[[Array], Pooling]) -> Pooling:
+        pooling = _best(counts, build)
+        return poolings.setdefault(pooling.name, pooling)
+
     if not counts.nnz:
-        return [uniform]
-    if task.successors is not None:  # pooling by next state would reach states that a row cannot
-        landings = task.successors.reshape(counts.shape[0], -1)
-        return [uniform, _best(counts, partial(_by_move, counts, landings, task.n_actions, uniform))]
-    states, actions = np.divmod(np.arange(counts.shape[0]), task.n_actions)
-    everything = _best(counts, partial(_by_group, "all rows", counts, np.zeros_like(states), uniform))
-    return [
-        uniform,
-        everything,
-        _best(counts, partial(_by_group, "state", counts, states, everything)),
-        _best(counts, partial(_by_group, "action", counts, actions, everything)),
-        _best(counts, partial(_by_move, counts, _common_moves(counts, task), task.n_actions, everything)),
-    ]
+        return poolings
+    pairs, parent = np.arange(counts.shape[0]), poolings["uniform"]
+    if task.successors is None:  # otherwise, pooling by next state would reach states that a row cannot
+        states, actions = np.divmod(pairs, task.n_actions)
+        ends = np.append(task.terminal, True) * possible_successors(counts, task)
+        if ends.any():
+            poolings["continuing"] = _even("continuing", 0 * pairs, np.append(~task.terminal, False)[None] * 1.0)
+            parent = poolings["endings"] = _endings(counts, ends, poolings["continuing"])
+        everything = learn(partial(_by_group, "all rows", counts, 0 * pairs, parent))
+        learn(partial(_by_group, "action", counts, actions, everything))
+        moves = Moves(_summed(counts, states, np.ones(len(pairs))), task)
+        parent = learn(partial(_by_move, "move", counts, states, moves, everything))
+        learn(partial(_by_group, "state", counts, states, parent))
+    learn(partial(_by_move, "action and move", counts, pairs, Moves(counts, task), parent))
+    return poolings
 
 
 def log_marginals(rows: Array, counts: Array, visits: Array, bases: Array, concentrations: Array) -> Array:
     """Return `[S·A]`: each row's Dirichlet-multinomial log likelihood, from its entries that were seen."""
     alphas = concentrations[rows] * bases
-    entries = np.bincount(rows, gammaln(alphas + counts) - gammaln(alphas), len(visits))
+    entries = np.bincount(rows, gammaln(alphas + counts) - gammaln(alphas), len(visits)).astype(float)
     seen = np.flatnonzero(np.bincount(rows))
     entries[seen] += gammaln(concentrations[seen]) - gammaln(concentrations[seen] + visits[seen])
     return entries
@@ -108,63 +132,39 @@ def _best(counts: Any, build: Callable[[Array], Pooling]) -> Pooling:
         pooling = build(likeness / (likeness + visits))
         assert pooling.parent is not None
         parent = pooling.parent.base(rows, columns, seen, visits)
-        least = replace(pooling, smoothing=pooling.smoothing + 1)
-        evidence = least.evidence(visits) - 1
-        pooled = least.base(rows, columns, seen, visits) * (evidence[rows] + 1) - parent
+        evidence = pooling.evidence(visits)
+        pooled = pooling.others(rows, columns, seen) + pooling.smoothing[pooling.groups[rows]] * parent
         for smoothing in _SMOOTHINGS:
-            bases = (np.maximum(pooled, 0) + smoothing * parent) / (evidence[rows] + smoothing)
+            bases = (pooled + smoothing * parent) / (evidence[rows] + smoothing)
             score = log_marginals(rows, seen, visits, bases, blurred(likeness, evidence + smoothing)).sum()
             candidates.append((score, replace(pooling, smoothing=pooling.smoothing + smoothing)))
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
+def _even(name: str, groups: Array, support: Any) -> Pooling:
+    table = _tidy(normalised(sparse.csr_array(support)))
+    return Pooling(name, groups, table, np.zeros(len(groups)), np.zeros(table.shape[0]))
+
+
+def _endings(counts: Any, ends: Array, continuing: Pooling) -> Pooling:
+    """Pool how often each ending happens. Values hinge on these few rates, so they are never smoothed away."""
+    totals = counts.sum(axis=0) + 4 / len(ends)
+    table, rest = sparse.csr_array((totals * ends)[None]), np.array([totals @ (1 - ends)])
+    return Pooling("endings", continuing.groups, table, continuing.own, rest, continuing)
+
+
 def _by_group(name: str, counts: Any, groups: Array, parent: Pooling, weights: Array) -> Pooling:
-    table = sparse.csr_array((weights, (groups, np.arange(len(groups))))) @ counts
-    return Pooling(name, groups, _tidy(table), weights, np.zeros(table.shape[0]), parent)
+    table = _summed(counts, groups, weights)
+    return Pooling(name, groups, table, weights, np.zeros(table.shape[0]), parent)
 
 
-def _by_move(counts: Any, landings: Array, n_actions: int, parent: Pooling, weights: Array) -> Pooling:
-    """Pool, for each action, how often each move happened. `landings[row, move]` is where a move leads."""
-    n_pairs, n_moves = landings.shape
-    entries, actions = counts.tocoo(), np.arange(n_pairs) % n_actions
-    mass = sparse.csr_array(
-        (weights[entries.row] * entries.data, (entries.row, np.arange(counts.nnz))), (n_pairs, counts.nnz)
-    )
-    matches = landings[entries.row] == entries.col[:, None]
-    pooled = np.ones((n_actions, n_moves))
-    for _ in range(4):  # a step that stayed put at a wall is shared between the moves that explain it
-        shares = matches * (pooled[actions[entries.row]] + 1e-9)
-        credit = mass @ (shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300))
-        pooled = credit.reshape(-1, n_actions, n_moves).sum(axis=0)
-    others = np.maximum(pooled[actions] - credit, 0)
-    table = sparse.csr_array((others.ravel(), landings.ravel(), np.arange(0, others.size + 1, n_moves)), counts.shape)
-    unmatched = mass @ ~matches.any(axis=1)
-    rest = np.maximum(np.bincount(actions, unmatched)[actions] - unmatched, 0)
-    return Pooling("move", np.arange(n_pairs), _tidy(table), np.zeros(n_pairs), rest, parent)
+def _by_move(name: str, counts: Any, groups: Array, moves: Moves, parent: Pooling, weights: Array) -> Pooling:
+    table, rest = moves.pool(_summed(counts, groups, weights))
+    return Pooling(name, groups, _tidy(table), np.zeros(len(groups)), rest, parent)
 
 
-def _common_moves(counts: Any, task: Task) -> Array:
-    """Return `[S·A, moves]`: where each action's commonest displacements lead. Off the map, they stay put.
-
-    States without coordinates lie on a line in their own order.
-    """
-    places = np.arange(task.n_states)
-    if task.coordinates is not None:
-        ranks = np.array([np.unique(axis, return_inverse=True)[1] for axis in task.coordinates.T])
-        if np.prod(2.0 * ranks.max(axis=1) + 1) < 2**62:
-            places = np.ravel_multi_index(tuple(ranks), 2 * ranks.max(axis=1) + 1)
-    entries = counts[:, :-1].tocoo()
-    states, actions = np.divmod(entries.row, task.n_actions)
-    steps = places[entries.col] - places[states]
-    tallies = [np.unique(steps[actions == action], return_counts=True) for action in range(task.n_actions)]
-    moves = np.zeros((task.n_actions, min(MAX_MOVES, max(1, *(len(kinds) for kinds, _ in tallies)))), int)
-    for action, (kinds, times) in enumerate(tallies):
-        commonest = kinds[np.argsort(-times, kind="stable")[: moves.shape[1]]]
-        moves[action, : len(commonest)] = commonest
-    order, targets = np.argsort(places), places[:, None, None] + moves
-    found = order[np.minimum(np.searchsorted(places, targets, sorter=order), task.n_states - 1)]
-    landings = np.where(places[found] == targets, found, np.arange(task.n_states)[:, None, None])
-    return landings.reshape(counts.shape[0], -1)
+def _summed(counts: Any, groups: Array, weights: Array) -> Any:
+    return _tidy(sparse.csr_array((weights, (groups, np.arange(len(groups))))) @ counts)
 
 
 def _tidy(table: Any) -> Any:

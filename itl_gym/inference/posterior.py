@@ -1,6 +1,6 @@
 """A posterior over models, and what a user reads from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,13 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from itl_gym.core import FiniteMDP, Rewards, Task, Transitions
+from itl_gym.core import FiniteMDP, Policy, Rewards, Task, Transitions
 from itl_gym.core.arrays import Array
 from itl_gym.inference.behaviour import Behaviour, describe_behaviour
-from itl_gym.inference.samplers.draws import Draws, known, sampling_discount
-from itl_gym.planning.bellman import kernel_model, new_plan
-from itl_gym.planning.optimal import optimise
-from itl_gym.planning.values import episodes_end
+from itl_gym.inference.samplers.draws import Draws, known, solve_draw
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,6 +104,14 @@ class Posterior:
         """How near to optimal the logged actions look."""
         return describe_behaviour(self.q, self.draws.experts, self.visits, self.task, contradicted=self.contradicted)
 
+    def values_of(self, policy: Policy, draws: Sequence[int]) -> Array:
+        """Return `[draws, S]`: a policy's values in some of the `kept` draws, at the sampler's discount."""
+        values, plan = np.empty((len(draws), self.task.n_states)), None
+        for row, draw in zip(values, draws, strict=True):
+            plan = solve_draw(self.task, *self.draws.models[draw], plan, following=policy.probabilities)
+            row[:] = plan.values[: len(row)]
+        return values
+
     def ranking(self, level: float = 0.9) -> "pd.DataFrame":
         """Return each state's actions, best first, with an interval on the advantage Q(s, a) - V(s)."""
         import pandas as pd
@@ -136,10 +141,7 @@ class Posterior:
         models = [transitions for transitions, _ in self.draws.models.values()]
         q, plan, exact = np.empty((len(models), *task.shape)), None, np.zeros(task.shape)
         for draw, transitions in enumerate(models):
-            expected = known(task)[0].expected(transitions) * task.active
-            model = kernel_model(transitions, expected, task.allowed, sampling_discount(task))
-            plan = plan or new_plan(model)
-            optimise(transitions, model, plan, 1e-7 * np.abs(expected).max(), ends=episodes_end(transitions, task))
+            plan = solve_draw(task, transitions, exact, plan)
             q[draw] = plan.q
         draws = Draws(q, {draw: (transitions, exact) for draw, transitions in enumerate(models)})
         return replace(self, task=task, draws=draws)

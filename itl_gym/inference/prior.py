@@ -4,10 +4,13 @@ A component is a Dirichlet with some concentration around one of the bases in `p
 successors, anywhere", under which a row's support is learned.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 from scipy.special import gammaln
 
 from itl_gym.core import Task
@@ -18,10 +21,15 @@ PriorSetting = float | Literal["learned"]
 
 SUPPORTS = (2, 3, 4, 6)
 POOLED_CONCENTRATIONS = (0.03, 2.0, 12.0, 50.0, 200.0, np.inf)
-FAMILY_WEIGHTS = {"uniform": 0.6, "support": 0.2, "pooled": 0.2}
-"""What is expected before any data. Most of it assumes no likeness between rows."""
+POOLED_WEIGHT, SUPPORT_WEIGHT, CONTINUING_WEIGHT = 0.15, 0.25, 0.25
+"""What is expected before any data: the share of rows that are like others and, of the rest, the shares that have
+a small support and that never end the episode."""
 STRENGTH, WEAK_STRENGTH = 6.0, 1.0
 """How many rows that expectation is worth. The weaker is used where the log clearly overrules it."""
+STRATUM_STRENGTH = 2.0
+"""How many rows the weights of all rows are worth in a stratum: one action's rows, or those seen about as often."""
+MANY_ROWS, MINOR = 400, 0.2
+"""From this many rows seen, a pooled base is dropped if it explains less than this share, and no stratum."""
 CLEAR_GAIN = 5.0
 """The gain in leave-one-out log likelihood for which a more flexible set of weights is used."""
 
@@ -53,98 +61,106 @@ class Prior:
         """Return `[S·A, C]`: the probability of each component, given the counts."""
         return _shares(self.likelihoods * (self.expected + self.found)[self.strata])
 
-    def without_bases_below(self, share: float) -> "Prior":
-        """Return the prior without the bases, other than the first two, that explain less than `share` of it."""
-        weights = np.bincount(self.bases, _shares(self.expected + self.found).mean(axis=0))
-        used = (weights >= share) | (np.arange(len(weights)) < 2)
-        kept = used[self.bases]
-        return Prior(
-            [pooling for pooling, keep in zip(self.poolings, used, strict=True) if keep],
-            (np.cumsum(used) - 1)[self.bases[kept]],
-            self.concentrations[kept],
-            self.supports[kept],
-            np.ascontiguousarray(self.likelihoods[:, kept]) + 1e-200 * (self.supports[kept] == 0),
-            self.strata,
-            self.expected[kept],
-            np.ascontiguousarray(self.found[:, kept]),
-        )
-
 
 def fit_prior(counts: Any, task: Task, setting: PriorSetting) -> Prior:
     """Return the learned prior, or for a number α the symmetric Dirichlet(α)."""
-    n_pairs, uniform = counts.shape[0], uniform_pooling(counts, task)
-    widths = np.diff(uniform.table.indptr)[uniform.groups]
+    n_pairs = counts.shape[0]
     if setting != "learned":
         if isinstance(setting, str) or not 0 < setting < np.inf:
             raise ValueError(f"the prior must be 'learned' or a positive number, not {setting!r}")
-        zero, single = np.zeros(1, int), np.ones((n_pairs, 1))
-        size = np.array([setting * widths.max()])
+        uniform, zero, single = uniform_pooling(counts, task), np.zeros(1, int), np.ones((n_pairs, 1))
+        size = np.array([float(setting) * uniform.widths().max()])
         return Prior([uniform], zero, size, zero, single, np.zeros(n_pairs, int), np.ones(1), np.zeros((1, 1)))
 
-    poolings = learned_poolings(counts, task)
-    families = {
-        "uniform": [(0, size, 0) for size in (0.03, *np.geomspace(0.5, 8 * widths.max(), 7))],
-        "support": [(0, size, size) for size in SUPPORTS if size < widths.max()],
-        "pooled": [(base, size, 0) for base in range(1, len(poolings)) for size in POOLED_CONCENTRATIONS],
-    }
-    bases, concentrations, supports = map(np.array, zip(*(part for f in families.values() for part in f), strict=True))
-    default = _shares(np.array([FAMILY_WEIGHTS[name] / len(f) for name, f in families.items() for _ in f]))
-
+    poolings = list(learned_poolings(counts, task).values())
+    bases, concentrations, supports, default = map(np.array, zip(*_components(poolings), strict=True))
     entries, visits = counts.tocoo(), counts.sum(axis=1)
     scores = np.empty((n_pairs, len(bases)))
-    for index, pooling in enumerate(poolings):
+    for index in np.unique(bases):
+        pooling = poolings[index]
         base = pooling.base(entries.row, entries.col, entries.data, visits)
         for c in np.flatnonzero(bases == index):
             if supports[c]:
-                scores[:, c] = _log_marginals_of_support(entries, visits, widths, supports[c])
+                scores[:, c] = _log_marginals_of_support(entries, visits, base, pooling.widths(), supports[c])
             else:
                 sizes = row_concentrations(pooling, concentrations[c], visits)
                 scores[:, c] = log_marginals(entries.row, entries.data, visits, base, sizes)
-    likelihoods = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return Prior(poolings, bases, concentrations, supports, likelihoods, *_weights(likelihoods, visits, default, task))
+    prior = Prior(poolings, bases, concentrations, supports, *_mixture(scores, visits, default, task))
+    if np.count_nonzero(visits) < MANY_ROWS:
+        return prior
+
+    # Bases differ in their means, so a few stray percent on a minor one would make like actions look unlike.
+    shares = prior.found @ (bases[:, None] == np.arange(len(poolings)))
+    used = (shares.sum(axis=0) > MINOR * shares.sum()) | (shares > 0.5 * shares.sum(axis=1)[:, None] + 5).any(axis=0)
+    kept = (used | [pooling.parent is None for pooling in poolings])[bases]
+    mixture = _mixture(scores[:, kept], visits, default[kept], task)
+    return Prior(
+        [pooling.sharpened() for pooling in poolings], bases[kept], concentrations[kept], supports[kept], *mixture
+    )
+
+
+def _components(poolings: list[Pooling]) -> Iterator[tuple[int, float, int, float]]:
+    """Yield each component's base, concentration, support and expected weight."""
+    for base, pooling in enumerate(poolings):
+        if pooling.parent is None:
+            width = pooling.widths().max()
+            weight = (1 - POOLED_WEIGHT) * (CONTINUING_WEIGHT if base else 1 - CONTINUING_WEIGHT)
+            sizes = (0.03, *np.geomspace(0.6, 8 * width, 6))
+            yield from ((base, size, 0, weight * (1 - SUPPORT_WEIGHT) / len(sizes)) for size in sizes)
+            yield from ((base, k, k, weight * SUPPORT_WEIGHT / len(SUPPORTS)) for k in SUPPORTS if k < width)
+        elif pooling.name not in ("endings", "all rows"):  # those two serve as parents only
+            weight = POOLED_WEIGHT / 4 / len(POOLED_CONCENTRATIONS)
+            yield from ((base, size, 0, weight) for size in POOLED_CONCENTRATIONS)
 
 
 def row_concentrations(pooling: Pooling, concentration: float, visits: Array) -> Array:
     """Return `[S·A]`: a component's concentration in each row, once the base's own uncertainty is allowed for."""
     if pooling.parent is not None:
         return blurred(concentration, pooling.evidence(visits))
-    widths = np.diff(pooling.table.indptr)[pooling.groups]
+    widths = pooling.widths()
     return concentration * np.maximum(widths, 1) / widths.max()
 
 
-def _log_marginals_of_support(entries: Any, visits: Array, widths: Array, size: int) -> Array:
+def _log_marginals_of_support(entries: Any, visits: Array, base: Array, widths: Array, size: int) -> Array:
     """Return each row's log likelihood if it is uniformly distributed on `size` random successors."""
     seen = np.bincount(entries.row, minlength=len(visits))
-    fits = (seen <= size) & (size <= widths)
+    fits = (seen <= size) & (size <= widths) & (np.bincount(entries.row, base == 0, len(visits)) == 0)
     seen, widths = seen * fits, np.maximum(widths, size)
     covered = gammaln(size + 1) - gammaln(size - seen + 1) - gammaln(widths + 1) + gammaln(widths - seen + 1)
     spread = log_marginals(entries.row, entries.data, visits, np.array(1 / size), np.full(len(visits), float(size)))
     return np.where(fits, covered + spread, -np.inf)
 
 
-def _weights(likelihoods: Array, visits: Array, default: Array, task: Task) -> tuple[Array, Array, Array]:
-    """Return the strata, prior and assigned rows that best predict each row from the others."""
+def _mixture(scores: Array, visits: Array, default: Array, task: Task) -> tuple[Array, Array, Array, Array]:
+    """Return the likelihoods, then the strata, prior and assigned rows that best predict rows left out."""
+    scores = np.ascontiguousarray(scores - scores.max(axis=1, keepdims=True))
+    likelihoods = np.exp(scores, where=scores > -200, out=np.zeros_like(scores))  # subnormal numbers are slow
+    default = _shares(default)
     seen = np.flatnonzero(visits)
-    layouts = [np.zeros(len(visits), int), np.arange(len(visits)) % task.n_actions]
-    if len(seen) >= 500:  # enough to see whether common actions differ from rare ones
-        by_state = visits.reshape(task.shape)
-        for sizes in visits, (by_state / (by_state.sum(axis=1, keepdims=True) + 10)).ravel():
-            edges = np.unique(np.quantile(sizes[seen], [0.3, 0.5, 0.65, 0.8, 0.9]))
-            layouts.append(np.searchsorted(edges, sizes))
-    candidates = []
-    for strata in layouts:
-        for strength in (STRENGTH, WEAK_STRENGTH):
-            score, found = _assign(likelihoods[seen], strata[seen], strata.max() + 1, strength * default)
-            penalty = CLEAR_GAIN * (int(strata.any()) + int(strength < STRENGTH))
-            candidates.append((score - penalty, (strata, strength * default, found)))
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+
+    def fitted(strata: Array, expected: Array, penalty: float) -> tuple[float, tuple[Array, Array, Array]]:
+        score, found = _assign(likelihoods[seen], strata[seen], strata.max() + 1, expected)
+        return score - penalty, (strata, expected, found)
+
+    together = np.zeros(len(visits), int)
+    candidates = [fitted(together, STRENGTH * default, 0), fitted(together, WEAK_STRENGTH * default, CLEAR_GAIN)]
+    _, expected, found = max(candidates, key=itemgetter(0))[1]
+    # What sets actions apart goes straight into decisions, so it must pay for itself in every row.
+    layouts = [(np.arange(len(visits)) % task.n_actions, task.n_actions + 0.1 * len(seen))]
+    if len(seen) >= MANY_ROWS:  # enough to see whether common actions differ from rare ones
+        edges = np.unique(np.quantile(visits[seen], [0.4, 0.6, 0.75, 0.9]))
+        layouts.append((np.searchsorted(edges, visits), len(edges)))
+    # Strata start from what all rows suggest, so that those with little data do not differ by accident.
+    common = STRATUM_STRENGTH * _shares(expected + found[0])
+    candidates += [fitted(strata, common, CLEAR_GAIN + cost) for strata, cost in layouts]
+    return likelihoods, *max(candidates, key=itemgetter(0))[1]
 
 
 def _assign(likelihoods: Array, strata: Array, n_strata: int, expected: Array) -> tuple[float, Array]:
     """Return the leave-one-out log likelihood and the rows per component, by collapsed EM (Asuncion et al. 2009)."""
-    members = (strata == np.arange(n_strata)[:, None]).astype(float)
+    members = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))), (n_strata, len(strata)))
     shares = _shares(likelihoods * expected)
-    for _ in range(40):
+    for _ in range(30):
         others = np.maximum((members @ shares)[strata] - shares, 0) + expected
         shares = _shares(likelihoods * others)
     return float(np.log(np.sum(likelihoods * _shares(others), axis=1)).sum()), members @ shares

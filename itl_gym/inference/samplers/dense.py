@@ -97,14 +97,16 @@ class DenseRows:
         """Return the posterior mean given the counts alone."""
         tables, rows = self.tables, self.layout.rows
         seen = tables.counts > 0
-        visits, n_seen, widths = (np.bincount(rows, part)[rows] for part in (tables.counts, seen, None))
+        visits, n_seen = np.bincount(rows, tables.counts)[rows], np.bincount(rows, seen)[rows]
         data = np.zeros(len(rows))
         for c, shares in enumerate(self.prior.memberships().T):
+            base = tables.bases[tables.base_of[c]]
             if size := tables.supports[c]:
-                alphas = np.where(seen, 1, (size - n_seen) / np.maximum(widths - n_seen, 1))
+                unseen = np.maximum(np.bincount(rows, base * ~seen)[rows], 1e-300)
+                alphas = np.where(seen, 1, (size - n_seen) * base / unseen)
             else:
                 size = tables.concentrations[rows, c]
-                alphas = size * tables.bases[tables.base_of[c]]
+                alphas = size * base
             data += shares[rows] * (tables.counts + alphas) / (visits + size)
         return replace(self.layout, data=data)
 
@@ -134,7 +136,7 @@ def redraw(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> No
     """Replace a row, its component and its reward by a fresh draw given the counts."""
     start, stop = np.int64(rows.model.indptr[row]), np.int64(rows.model.indptr[row + 1])
     c = rows.mixture.components[row] = draw_component(rows.mixture, row, rng)
-    missing = tables.supports[c]
+    missing, base = tables.supports[c], tables.bases[tables.base_of[c]]
     if missing:
         for k in range(start, stop):
             rows.alphas[k] = tables.counts[k] + (tables.counts[k] > 0)
@@ -143,10 +145,10 @@ def redraw(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> No
             if missing <= 0:
                 break
             k = start + int(rng.random() * (stop - start))
-            if rows.alphas[k] == 0:
+            if rows.alphas[k] == 0 and base[k] > 0:
                 rows.alphas[k], missing = 1.0, missing - 1
     else:
-        size, base = tables.concentrations[row, c], tables.bases[tables.base_of[c]]
+        size = tables.concentrations[row, c]
         for slot in range(np.uint64(start), np.uint64(stop)):
             rows.alphas[slot] = tables.counts[slot] + size * base[slot]
     dirichlet(rows.alphas, start, stop, rows.model.data, rng)

@@ -6,6 +6,9 @@ import numpy as np
 
 from itl_gym.core import Rewards, Task, Transitions
 from itl_gym.core.arrays import Array
+from itl_gym.planning.bellman import Plan, kernel_model, new_plan
+from itl_gym.planning.optimal import optimise
+from itl_gym.planning.values import episodes_end
 
 MODEL_MEMORY = 160e6
 """Bytes for the models that a posterior keeps. Past that, it keeps every second, every third, and so on."""
@@ -57,3 +60,22 @@ def known(task: Task) -> tuple[Rewards, Array]:
     """Return a task's rewards, and their `[S, A]` standard errors: 0 unless they were estimated."""
     assert task.rewards is not None
     return task.rewards, (0.0 if task.rewards.errors is None else task.rewards.errors) * task.active
+
+
+def solve_draw(
+    task: Task, transitions: Transitions, noise: Array, start: Plan | None = None, following: Array | None = None
+) -> Plan:
+    """Return a drawn model's optimal plan, or with `following` the one-action plan of that `[S, A]` policy.
+
+    `noise` is added to the rewards. `start`, the plan of an earlier draw, is improved in place.
+    """
+    rewards, allowed = (known(task)[0].expected(transitions) + noise) * task.active, task.allowed
+    if following is not None:
+        transitions, rewards = transitions.under(following), (following * rewards).sum(axis=1, keepdims=True)
+        allowed = np.ones(rewards.shape, bool)
+    model = kernel_model(transitions, rewards, allowed, sampling_discount(task))
+    plan = start or new_plan(model)
+    # A residual this small is far below the spread of the draws, even when summed over a long episode.
+    tolerance = 1e-7 * np.abs(rewards).max() / (1 - model.discount)
+    optimise(transitions, model, plan, tolerance, ends=episodes_end(transitions, task))
+    return plan

@@ -6,6 +6,7 @@ successors plus a share of the base, with the same mean and covariance. The pool
 same way, once for each model, so rows that share a base move together.
 """
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,17 +18,13 @@ from itl_gym.core.arrays import Array
 from itl_gym.core.compiled import helper, kernel
 from itl_gym.inference.frequencies import normalised
 from itl_gym.inference.prior import SUPPORTS, Prior
-from itl_gym.inference.samplers.draws import Draws, known, model_stride, sampling_discount
+from itl_gym.inference.samplers.draws import Draws, known, model_stride, solve_draw
 from itl_gym.inference.samplers.mixture import Mixture, draw_component, draw_weights, new_mixture
 from itl_gym.inference.samplers.variates import dirichlet
-from itl_gym.planning.bellman import Plan, kernel_model, new_plan
-from itl_gym.planning.optimal import optimise
-from itl_gym.planning.values import episodes_end
+from itl_gym.planning.bellman import Plan
 
 ATOMS = max(SUPPORTS)
 """Slots in each row for random successors. One more holds the share of the base."""
-NEGLIGIBLE = 0.01
-"""Bases that explain a smaller share of the rows are left out."""
 
 
 class Tables(NamedTuple):
@@ -69,8 +66,11 @@ class SparseRows:
     approximation = "the unseen part of each row is matched in mean and covariance"
 
     def __init__(self, counts: Any, task: Task, prior: Prior) -> None:
-        self.task, self.prior, self.counts = task, prior.without_bases_below(NEGLIGIBLE), counts
-        poolings = self.prior.poolings
+        self.task, self.prior, self.counts = task, prior, counts
+        needed = {prior.poolings[base].name for base in prior.bases}
+        needed |= {pooling.parent.name for pooling in prior.poolings if pooling.parent}
+        used = np.array([pooling.name in needed for pooling in prior.poolings])
+        poolings = list(compress(prior.poolings, used))
         starts = np.cumsum([0, *(pooling.table.shape[0] for pooling in poolings)])
         first_of = {pooling.name: start for pooling, start in zip(poolings, starts, strict=False)}
         bases = np.array([first_of[pooling.name] + pooling.groups for pooling in poolings])
@@ -101,7 +101,7 @@ class SparseRows:
             parents,
             smoothings,
             bases,
-            self.prior.bases,
+            (np.cumsum(used) - 1)[prior.bases],
             np.minimum(self.prior.concentrations, 1e12),
             self.prior.supports,
             alias_table(self.mean_bases.indptr, self.mean_bases.indices, self.mean_bases.data),
@@ -149,13 +149,7 @@ class SparseRows:
         matrix = sparse.csr_array((rows.data, rows.indices, self.indptr), (n_rows, width), copy=True)
         matrix.eliminate_zeros()
         transitions = Transitions.from_sparse(matrix, *task.shape)
-        rewards = (known(task)[0].expected(transitions) + noise) * task.active
-        model = kernel_model(transitions, rewards, task.allowed, sampling_discount(task))
-        plan = plan or new_plan(model)
-        # Undiscounted episodes are far shorter than the 1 / (1 - γ) steps that the tolerance allows for.
-        tolerance = 1e-4 * np.abs(rewards).max() * (1e6 if task.discount == 1 and task.criterion != "average" else 1)
-        optimise(transitions, model, plan, tolerance, ends=episodes_end(transitions, task))
-        return transitions, plan
+        return transitions, solve_draw(task, transitions, noise, plan)
 
     def keep(
         self, result: Draws, number: int, of_total: int, transitions: Transitions, noise: Array, plan: Plan
