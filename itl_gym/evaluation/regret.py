@@ -71,13 +71,15 @@ def condition_numbers(mdp: FiniteMDP, policy: Policy) -> dict[str, float]:
     with np.errstate(all="ignore"):
         inverse = _group_inverse(chain, stationary)
         overlap = 1 - _ergodic_coefficient(chain)
-        kappas = (
-            np.linalg.norm(inverse + stationary, np.inf),
-            np.linalg.norm(inverse, np.inf),
-            1 / overlap if overlap > 1e-12 else np.inf,
-            _ergodic_coefficient(inverse),
+        kappas = np.array(
+            [
+                np.linalg.norm(inverse + stationary, np.inf),
+                np.linalg.norm(inverse, np.inf),
+                1 / overlap if overlap > 1e-12 else np.inf,
+                _ergodic_coefficient(inverse),
+            ]
         )
-    return {name: float(k) if np.isfinite(k) else np.inf for name, k in zip(CONDITION_NUMBERS, kappas, strict=True)}
+    return dict(zip(CONDITION_NUMBERS, np.where(np.isnan(kappas), np.inf, kappas).tolist(), strict=True))
 
 
 def _ergodic_coefficient(matrix: Array) -> float:

@@ -20,7 +20,7 @@ MAX_BUMPS_IN_REACH = 81
 def bumps(points: Array, centres: Array) -> Any:
     """Return a sparse `[points, centres]`: the Gaussian exp(-‖point - centre‖² / 2) / √(2π) of section 6.2."""
     nearest = range(1, min(len(centres), MAX_BUMPS_IN_REACH) + 1)
-    check_size(0, len(points) * len(nearest))
+    check_size(entries=len(points) * len(nearest))
     distances, columns = KDTree(centres).query(points, nearest, distance_upper_bound=REACH)
     near = np.isfinite(distances)
     heights = np.exp(-(distances[near] ** 2) / 2) / np.sqrt(2 * np.pi)
@@ -39,7 +39,7 @@ def expected_features(model: FiniteMDP, state_features: Any) -> Any:
     lists = model.transitions.matrix[: model.transitions.n_pairs, : model.task.n_states]
     state_features = sparse.csr_array(state_features)
     widths = (lists != 0) @ np.diff(state_features.indptr).astype(float)
-    check_size(0, np.minimum(widths, state_features.shape[1]).sum())
+    check_size(entries=np.minimum(widths, state_features.shape[1]).sum())
     return lists @ state_features
 
 
@@ -68,7 +68,7 @@ def given_features(values: Any, shape: tuple[int, ...], name: str) -> Any:
     if values.shape[:-1] not in (shape, (rows,)) or not values.shape[-1]:
         wanted = ", ".join(map(str, shape))
         raise ValueError(f"{name} must have shape ({wanted}, features) or ({rows}, features), not {values.shape}")
-    check_size(rows, values.size)
+    check_size(entries=values.size)
     table = sparse.csr_array(values.reshape(rows, -1), dtype=float)
     if (bad := ~np.isfinite(table.data)).any():
         row = np.searchsorted(table.indptr, bad.argmax(), side="right") - 1
@@ -86,7 +86,7 @@ def indicators(keys: Array, where: Array | None = None) -> Any:
 
 def crossed(keys: Array, table: Any, rows: Array) -> Any:
     """Return `table[rows]`, with a block of columns of its own for each key."""
-    check_size(len(rows), np.diff(table.indptr)[rows].sum())
+    check_size(entries=np.diff(table.indptr)[rows].sum())
     picked, width = table[rows].tocoo(), table.shape[1]
     columns = keys[picked.row] * width + picked.col
     return sparse.csr_array((picked.data, (picked.row, columns)), shape=(len(rows), (keys.max() + 1) * width))

@@ -40,9 +40,9 @@ def best_in_ball(choices: Choices, budget: float, start: Array) -> Array:
     for _ in range(MAX_STEPS):
         if gradient @ weights + budget * np.abs(gradient).max() <= TOLERANCE:
             break
-        working = np.union1d(np.flatnonzero(weights), np.argsort(-np.abs(gradient) * (weights == 0))[:NEWCOMERS])
         step, curvature = np.zeros_like(weights), None
-        if len(working) <= min(MAX_NEWTON_FEATURES, MAX_NEWTON_ENTRIES / len(choices.menus)):
+        if np.count_nonzero(weights) + NEWCOMERS <= min(MAX_NEWTON_FEATURES, MAX_NEWTON_ENTRIES / len(choices.menus)):
+            working = np.union1d(np.flatnonzero(weights), np.argsort(-np.abs(gradient) * (weights == 0))[:NEWCOMERS])
             hessian = _information(choices, weights, working)
             step[working] = _quadratic_minimum(hessian, gradient[working], weights[working], budget) - weights[working]
         if not gradient @ step < 0:

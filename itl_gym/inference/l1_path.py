@@ -19,6 +19,7 @@ PENALTY_RATIO = 2.5
 MAX_PENALTIES = 25
 MAX_EM_STEPS = 10
 TOLERANCE = 1e-4
+NEGLIGIBLE = 1e-4
 
 # liblinear has one random stream per process, and warning filters are shared between threads too.
 _LOCK = threading.Lock()
@@ -76,7 +77,20 @@ def _contests(choices: Choices, rng: np.random.Generator) -> tuple[Any, Any]:
     winners, losers, weights, keys = (part[keys != 0] for part in (winners, losers, weights, keys))
     _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
     credit = sparse.csr_array((weights, (rows, winners)), shape=(len(first), len(choices.menus)))
-    return features[winners[first]] - features[losers[first]], credit
+    return _without_tails(features[winners[first]] - features[losers[first]]), credit
+
+
+def _without_tails(rows: Any) -> Any:
+    """Drop the entries that are negligible in both their row and their column, as most of a Gaussian's are."""
+    sizes = np.abs(rows.data)
+    negligible = np.ones(len(sizes), bool)
+    for lines in rows.tocoo().coords:
+        largest = np.zeros(max(rows.shape))
+        np.maximum.at(largest, lines, sizes)
+        negligible &= sizes < NEGLIGIBLE * largest[lines]
+    rows.data[negligible] = 0
+    rows.eliminate_zeros()
+    return rows
 
 
 def _rivals(choices: Choices, winners: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
@@ -94,6 +108,7 @@ def _rivals(choices: Choices, winners: Array, most: int, rng: np.random.Generato
 
 
 def _liblinear(differences: Any, wins: Array, penalty: float, seed: int) -> Array:
+    from sklearn import config_context
     from sklearn.linear_model import LogisticRegression
 
     if len(wins) == 1:
@@ -103,5 +118,6 @@ def _liblinear(differences: Any, wins: Array, penalty: float, seed: int) -> Arra
     data = differences.data * np.repeat(signs, np.diff(differences.indptr))
     rows = sparse.csr_array((data, *sparse.safely_cast_index_arrays(differences)), shape=differences.shape)
     model = LogisticRegression(l1_ratio=1, solver="liblinear", fit_intercept=False, tol=TOLERANCE, random_state=seed)
-    with _LOCK, warnings.catch_warnings(action="ignore"):  # deprecations, and fits that held-out data will judge
+    # The warnings are of deprecations, or of unfinished fits, which held-out data judges like any other.
+    with _LOCK, warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         return model.fit(rows, signs, sample_weight=np.maximum(wins, 1e-12) / penalty).coef_[0]

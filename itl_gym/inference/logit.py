@@ -10,10 +10,11 @@ from scipy import optimize, sparse
 
 from itl_gym.core.arrays import Array
 
+MAX_PAIRS = 500_000
 MAX_OPTIONS = 20_000_000
 MAX_ENTRIES = 100_000_000
-PATIENCE = 4
-"""A path ends after this many fits in a row that are worse on held-out data than the best so far."""
+PATIENCE, MARGIN = 3, 1.05
+"""A path ends after three fits in a row whose held-out loss is over 5% above the least so far."""
 
 
 class Fit(NamedTuple):
@@ -117,7 +118,7 @@ def best_on(validation: Choices, path: Iterable[Fit]) -> Fit:
         loss = validation.log_loss(fit.weights)[0]
         if loss < least:
             best, least = fit, loss
-        worse = worse + 1 if loss > least else 0
+        worse = worse + 1 if loss > MARGIN * least else 0
         if worse == PATIENCE:
             break
     return best
@@ -130,8 +131,12 @@ def unregularised(choices: Choices) -> Array:
     return optimize.minimize(choices.log_loss, start, jac=True, method="L-BFGS-B", options=options).x
 
 
-def check_size(options: float, entries: float = 0) -> None:
-    """Raise if a model would have too many options, or too many non-zero feature values."""
-    for size, limit, what in ((options, MAX_OPTIONS, "options"), (entries, MAX_ENTRIES, "non-zero feature values")):
+def check_size(*, pairs: int = 0, options: float = 0, entries: float = 0) -> None:
+    """Raise if a model would be past one of the limits."""
+    for size, limit, what in (
+        (pairs, MAX_PAIRS, "state-action pairs"),
+        (options, MAX_OPTIONS, "options"),
+        (entries, MAX_ENTRIES, "non-zero feature values"),
+    ):
         if size > limit:
             raise ValueError(f"the logistic model would have {int(size):,} {what}; the limit is {limit:,}")

@@ -35,10 +35,11 @@ def transition_choices(
     `features` are a user's own, `[S, A, K, N]`, over the task's K outcomes or else over all S states. Without
     `bounce`, a step that several outcomes explain counts as the one that most often stays put.
     """
+    check_size(pairs=task.active.size)
     if task.successors is None and features is None:
         return _open_choices(counts, task)
     n_outcomes = task.n_states if task.successors is None else task.successors.shape[2]
-    check_size(task.active.size * n_outcomes)
+    check_size(options=task.active.size * n_outcomes)
     pairs = np.flatnonzero(task.active)
     everywhere = np.broadcast_to(np.arange(task.n_states), (*task.shape, task.n_states))
     landings = (everywhere if task.successors is None else task.successors)[task.active]
@@ -126,7 +127,6 @@ def _open_choices(counts: Any, task: Task) -> tuple[Choices, Assemble]:
     A pair's menu lists the successors that have features: those seen from its state, its neighbours, and the
     commonest overall. The others all score 0, so one option stands for them and the model stays sparse.
     """
-    check_size(task.active.size)
     possible, width = possible_successors(counts, task), task.n_states + 1
     logged, arrivals = counts.tocoo(), counts.sum(axis=0)
     common = np.argsort(-arrivals, kind="stable")[: min(COMMON_SUCCESSORS, np.count_nonzero(arrivals))]
@@ -138,7 +138,7 @@ def _open_choices(counts: Any, task: Task) -> tuple[Choices, Assemble]:
     others = np.flatnonzero(unlisted)  # their option is the extra column, `width`
     cells = np.r_[links // width, others], np.r_[links % width, np.full(len(others), width)]
     lists = sparse.csr_array((np.ones(len(cells[0]), bool), cells), shape=(task.n_states, width + 1))
-    check_size(np.diff(lists.indptr) @ task.active.sum(axis=1))
+    check_size(options=np.diff(lists.indptr) @ task.active.sum(axis=1))
 
     pairs = np.flatnonzero(task.active)
     menus, ends = lists[pairs // task.n_actions].nonzero()

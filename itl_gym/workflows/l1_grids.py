@@ -22,13 +22,14 @@ Sampling: TypeAlias = Literal["stationary", "uniform"]
 HORIZON = 1000
 GRIDS = {"disease": disease.build, "robot": robot.build}
 PAPER, UNREGULARISED, DEFAULT, CONSTRAINED = "ℓ1 (paper)", "unregularised", "ℓ1 (our default)", "constrained posterior"
+LIBLINEAR, REFITTED = "with liblinear", "with liblinear and a refit"
 AGENTS: dict[str, Callable[..., Any]] = {
     PAPER: partial(L1Logistic, "exact", bounce=False, refit=False),
     UNREGULARISED: partial(L1Logistic, "unregularised", bounce=False),
     DEFAULT: L1Logistic,
     CONSTRAINED: ConstrainedPosterior,
-    "+ liblinear": partial(L1Logistic, bounce=False, refit=False),
-    "+ refit": partial(L1Logistic, bounce=False),
+    LIBLINEAR: partial(L1Logistic, bounce=False, refit=False),
+    REFITTED: partial(L1Logistic, bounce=False),
 }
 
 
@@ -67,7 +68,7 @@ def bounce_run(samples: int, run: int, seed: np.random.SeedSequence) -> dict[str
     """Return the robot's transition KL divergence after each change that leads from the paper's estimator to ours."""
     mdp, expert = world("robot")
     weights = metrics.occupancy(mdp, expert)
-    agents = _fitted("robot", "stationary", samples, (PAPER, "+ liblinear", "+ refit", DEFAULT), seed)
+    agents = _fitted("robot", "stationary", samples, (PAPER, LIBLINEAR, REFITTED, DEFAULT), seed)
     key = {"samples": samples, "run": run}
     rows = [
         {"method": name, "transition_kl": metrics.transition_kl(mdp, agents[name].model_, weights)} for name in agents

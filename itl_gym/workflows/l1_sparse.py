@@ -36,8 +36,8 @@ def irrelevant_run(irrelevant: int, run: int, seed: np.random.SeedSequence) -> d
                 weights = unregularised(sample.offered())
             divergences.append(population.log_loss(weights)[0] - entropy)
             if divergences[-1] <= TARGET_KL:  # between the last two sizes, on logarithmic axes
-                last = np.log([divergences[::-1][:2], SAMPLE_SIZES[:done][::-1][:2]])
-                needed = np.exp(np.interp(np.log(TARGET_KL), *last))
+                last, sizes = divergences[::-1][:2], SAMPLE_SIZES[:done][::-1][:2]
+                needed = np.exp(np.interp(np.log(TARGET_KL), np.log(last), np.log(sizes)))
                 break
         rows.append({"irrelevant": irrelevant, "run": run, "method": method, "samples_needed": needed})
     return {"irrelevant": rows}

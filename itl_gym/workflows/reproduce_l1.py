@@ -44,7 +44,7 @@ class Protocol(NamedTuple):
     irrelevant: tuple[int, ...]
 
 
-QUICK = Protocol((50, 100, 300, 1000), 4, (100, 1000), 2, 20, (4, 16, 64, 256))
+QUICK = Protocol((50, 100, 300, 1000), 5, (100, 1000), 2, 20, (4, 16, 64, 256))
 FULL = Protocol((50, 100, 200, 400, 1000, 3000), 10, (50, 100, 200, 400, 1000, 3000), 10, 200, (4, 16, 64, 256, 1024))
 
 
@@ -124,7 +124,6 @@ def _figures(frames: dict[str, pd.DataFrame]) -> list[Figure]:
             frames["irrelevant"],
             x="irrelevant",
             y="samples_needed",
-            log_y=True,
             title=f"Samples needed for a policy KL divergence of {TARGET_KL}",
             x_label="irrelevant features",
             y_label="samples",
@@ -136,11 +135,12 @@ def _summaries(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     runs, bounds, cell = frames["runs"], frames["bounds"], ["grid", "sampling", "method"]
     checks = bounds.assign(
         regret=bounds.regret.abs(),
+        fits=1,
         holds=bounds.regret.abs() <= bounds.bound,
         vacuous=bounds.verdict == "vacuous",
         infinite=bounds.verdict == "infinite",
     ).groupby(["grid", "condition"], sort=False)
-    counted = [checks.size().rename("fits"), checks[["holds", "vacuous", "infinite"]].sum()]
+    counted = checks[["fits", "holds", "vacuous", "infinite"]].sum()
     medians = checks[["regret", "kappa", "bound"]].median().add_prefix("median ")
     lemmas = [
         {"model": kind, "largest difference": (bounds[f"{kind}_loss_gap"] - bounds[f"{kind}_kl"]).abs().max()}
@@ -153,7 +153,7 @@ def _summaries(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         "From the paper's estimator to ours: mean transition KL divergence on the robot, by samples": _means(
             frames["bounce"], ["method"], "transition_kl"
         ),
-        "Theorem 5.3: the regret bound": pd.concat([*counted, medians], axis=1).reset_index(),
+        "Theorem 5.3: the regret bound": counted.join(medians).reset_index(),
         "Lemma 4.1 and Corollary 4.2: excess log loss against KL divergence": pd.DataFrame(lemmas),
         "Theorem 4.3: mean samples needed, by irrelevant features": _means(
             frames["irrelevant"], ["method"], "samples_needed", across="irrelevant"
