@@ -1,31 +1,20 @@
 """A benchmark's report."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from itl_gym.core import Policy, Task
-from itl_gym.core.arrays import Array
-from itl_gym.report.benchmark_tables import Section, agent_names, estimates, problems, sections
+from itl_gym.report.benchmark_tables import Maps, Section, agent_names, estimates, problems, sections
 from itl_gym.report.maps import has_map, policy_maps, value_maps
 from itl_gym.report.page import render_page
 from itl_gym.report.plots import line_plot
 from itl_gym.report.tables import percent
 
 _REFERENCES = {"optimal_value": "the optimum", "behaviour_value": "the behaviour"}
-_CURVES = {"value": "Return", "model_error": "Model error", "transfer_regret": "Transfer regret"}
-
-
-class Maps(NamedTuple):
-    """Policies learned from one log of so many episodes, and their true `[S]` values."""
-
-    task: Task
-    episodes: int
-    policies: Mapping[str, Policy]
-    values: Mapping[str, Array]
+_CURVES = {"value": "Value", "model_error": "Model error", "transfer_regret": "Transfer regret"}
 
 
 def benchmark_page(

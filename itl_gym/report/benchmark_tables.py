@@ -1,11 +1,22 @@
-"""A benchmark's summary, as tables to read."""
+"""A benchmark's findings, arranged for reading in a terminal or on a page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import pandas as pd
 
+from itl_gym.core import Policy, Task
+from itl_gym.core.arrays import Array
 from itl_gym.report.tables import Estimate
+
+
+class Maps(NamedTuple):
+    """Policies learned from one log of so many episodes, and their true `[S]` values."""
+
+    task: Task
+    episodes: int
+    policies: Mapping[str, Policy]
+    values: Mapping[str, Array]
 
 
 class Section(NamedTuple):
@@ -28,10 +39,13 @@ class Section(NamedTuple):
         first = self.summary.iloc[0]
         discount = "undiscounted" if first["discount"] == 1 else f"at discount {first['discount']:g}"
         datasets = first["datasets"] + first["failed"]
+        if not self.is_exact:
+            note = " The model is not known, so every figure comes from rollouts."
+        else:
+            note = " The score is for the task itself, which has no time limit." if first["discount"] < 1 else ""
         return (
             f"Return of up to {first['horizon']:,} steps, {discount}; "
-            f"{'one dataset' if datasets == 1 else f'mean of {datasets:,} datasets'}."
-            + ("" if self.is_exact else " The model is not known, so every figure comes from rollouts.")
+            f"{'one dataset' if datasets == 1 else f'mean of {datasets:,} datasets'}.{note}"
         )
 
     def returns(self) -> pd.DataFrame:
@@ -39,14 +53,14 @@ class Section(NamedTuple):
         return self._table(
             rollout=estimates(self.summary, "rollout"),
             exact=self.summary["exact"],
-            behaviour=self.summary["behaviour_value"],
-            optimum=self.summary["optimal_value"],
+            behaviour=self.summary["behaviour_return"],
+            optimum=self.summary["optimal_return"],
             score=estimates(self.summary, "score"),
             failed=self.summary["failed"] if self.summary["failed"].any() else None,
         )
 
     def details(self) -> pd.DataFrame:
-        """Return the measures of risk, of the learned model and of cost."""
+        """Return the value, and the measures of risk, of the learned model and of cost."""
         names = {
             "regret": "regret",
             "chance_worse": "worse than behaviour",
@@ -56,7 +70,8 @@ class Section(NamedTuple):
             "transfer_regret": "transfer regret",
             "fit_seconds": "fit (s)",
         }
-        return self._table(**{name: self.summary[column] for column, name in names.items()})
+        columns = {name: self.summary[column] for column, name in names.items()}
+        return self._table(value=estimates(self.summary, "value"), **columns)
 
     def _table(self, **columns: pd.Series | None) -> pd.DataFrame:
         table = pd.DataFrame({"episodes": self.summary["episodes"], "agent": agent_names(self.summary), **columns})

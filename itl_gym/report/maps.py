@@ -1,6 +1,7 @@
 """Policies and values drawn on a grid."""
 
 from collections.abc import Mapping
+from textwrap import fill
 
 import numpy as np
 from matplotlib import rc_context
@@ -11,9 +12,10 @@ from matplotlib.patches import Patch
 from itl_gym.core import Policy, Task
 from itl_gym.core.arrays import Array
 from itl_gym.envs.rendering import cells
-from itl_gym.report.plots import COLOURS, STYLE, panel_grid
+from itl_gym.report.plots import COLOURS, STYLE, legend_below, panel_grid
 
 _COLUMNS = 6
+_TITLE_WIDTH = 28
 
 
 def has_map(task: Task) -> bool:
@@ -28,19 +30,12 @@ def policy_maps(task: Task, policies: Mapping[str, Policy]) -> Figure:
     for axes, (name, policy) in zip(grid, policies.items(), strict=True):
         table = policy.probabilities
         strength = (table.max(axis=1) - 1 / task.n_actions) / max(1 - 1 / task.n_actions, 0.5)
-        colours = ListedColormap(COLOURS)(table.argmax(axis=1) % len(COLOURS))
+        colours = ListedColormap(COLOURS)(table.argmax(axis=1))
         colours[:, 3] = np.clip(0.1 + 0.9 * strength, 0, 1) * ~task.terminal
         axes.imshow(np.vstack([colours, np.zeros(4)])[cells(task)], interpolation="nearest")
-        axes.set_title(name, fontsize=8, wrap=True)
+        axes.set_title(fill(name, _TITLE_WIDTH), fontsize=8)
         axes.set_axis_off()
-    legend = figure.legend(
-        [Patch(color=colour) for colour in COLOURS[: task.n_actions]],
-        ["."] * min(task.n_actions, len(COLOURS)),
-        loc="outside lower center",
-        ncols=_COLUMNS,
-    )
-    for action, label in enumerate(legend.get_texts()):
-        label.set_text(task.action_name(action))
+    legend_below(figure, {task.action_name(action): Patch(color=COLOURS[action]) for action in range(task.n_actions)})
     return figure
 
 
@@ -53,7 +48,7 @@ def value_maps(task: Task, values: Mapping[str, Array], *, label: str = "value")
         image = axes.imshow(
             np.append(each, np.nan)[cells(task)], vmin=finite.min(), vmax=finite.max(), interpolation="nearest"
         )
-        axes.set_title(name, fontsize=8, wrap=True)
+        axes.set_title(fill(name, _TITLE_WIDTH), fontsize=8)
         axes.set_axis_off()
     figure.colorbar(image, ax=grid, label=label, location="bottom", shrink=0.4, aspect=40)
     return figure

@@ -3,12 +3,13 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -30,6 +31,7 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#8a94a0",
+    "axes.axisbelow": True,
     "grid.color": "#e8ebef",
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
@@ -83,14 +85,7 @@ def line_plot(
         if log_y:
             _logarithmic(axes, "y", part[y])
     drawn = [name for name in styles if name in set(frame[by])]
-    legend = figure.legend(
-        [Line2D([], [], **styles[name]) for name in drawn],
-        ["."] * len(drawn),  # matplotlib would hide a label that starts with an underscore
-        loc="outside lower center",
-        ncols=max(1, min(len(drawn), int(12 * figure.get_figwidth()) // (8 + max(map(len, map(str, drawn or " ")))))),
-    )
-    for label, name in zip(legend.get_texts(), drawn, strict=True):
-        label.set_text(str(name))
+    legend_below(figure, {str(name): Line2D([], [], **styles[name]) for name in drawn})
     if title:
         figure.suptitle(title, fontweight="bold")
     return figure
@@ -105,6 +100,15 @@ def panel_grid(count: int, columns: int, size: tuple[float, float], **sharing: A
     for spare in grid[count:]:
         spare.remove()
     return figure, grid[:count]
+
+
+def legend_below(figure: Figure, entries: Mapping[str, Artist]) -> None:
+    """Add a legend under all the axes, in as many columns as fit."""
+    fitting = int(13 * figure.get_figwidth()) // (7 + max(map(len, entries), default=0))
+    blanks = ["."] * len(entries)  # matplotlib would hide a label that starts with an underscore
+    legend = figure.legend(entries.values(), blanks, loc="outside lower center", ncols=max(1, fitting))
+    for label, name in zip(legend.get_texts(), entries, strict=True):
+        label.set_text(name)
 
 
 def save_png(figure: Figure, path: PathLike) -> None:
@@ -123,7 +127,7 @@ def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a label in another script still has its table
-        figure.savefig(buffer, format="png", dpi=DPI, metadata={"Software": None})
+        figure.savefig(buffer, format="png", dpi=DPI, bbox_inches="tight", metadata={"Software": None})
     return buffer.getvalue()
 
 
@@ -139,7 +143,7 @@ def _draw_means(axes: Axes, repeats: Any, style: dict[str, Any]) -> None:
     if len(xs) == 1 and np.isfinite(lows).all():
         axes.vlines(xs, lows, highs, color=style["color"], alpha=0.5)
     elif len(xs) > 1:
-        axes.fill_between(xs, lows, highs, color=style["color"], alpha=0.13, linewidth=0)
+        axes.fill_between(xs, lows, highs, color=style["color"], alpha=0.1, linewidth=0)
     axes.dataLim.set(limits)
 
 

@@ -26,9 +26,10 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         reach = (self.high - self.low) / 2
-        if not 0 < reach < math.inf or reach < 1e-9 * abs(self.mean):
+        if not 5e-5 * abs(self.mean) < reach < math.inf:
             return number(self.mean)
-        decimals = max(0, 1 - math.floor(math.log10(reach)))  # two digits of the uncertainty
+        # Two digits of the uncertainty, or one where it is small beside the mean.
+        decimals = max(0, int(reach > 1e-3 * abs(self.mean)) - math.floor(math.log10(reach)))
         mean, low, high, half = (f"{value:z,.{decimals}f}" for value in (*self, reach))
         return f"{mean} ± {half}" if math.isclose(self.low + reach, self.mean) else f"{mean} [{low}, {high}]"
 

@@ -16,7 +16,7 @@ from itl_gym.evaluation.recording import record
 from itl_gym.inference.rewards import with_known_rewards
 from itl_gym.io.endings import evident_terminals, start_distribution
 from itl_gym.planning import solve
-from itl_gym.workflows.benchmark.arena import Arena, expected, sampled
+from itl_gym.workflows.benchmark.arena import Arena, exact_return, sampled_return, worth
 from itl_gym.workflows.benchmark.parallel import alone
 from itl_gym.workflows.specs import Spec, make_agent
 from itl_gym.workflows.specs.user_code import described
@@ -89,19 +89,19 @@ def _measure(cell: Cell, dataset: Dataset, task: Task, outcome: Outcome) -> None
     outcome["fit_seconds"] = time.perf_counter() - start
 
     policy = Policy(task.table(agent.policy_), task.offsets)
-    returns = sampled(world, policy, arena.rollouts, seeds.rollouts)
-    outcome.update(rollout=returns.mean, rollout_low=returns.low, rollout_high=returns.high)
+    returns = sampled_return(world, policy, arena.rollouts, seeds.rollouts)
+    outcome.update(rollout=returns.mean, rollout_low=returns.low, rollout_high=returns.high, value=returns.mean)
     if world.mdp:
-        outcome["exact"] = expected(world, world.mdp, policy).value
+        outcome.update(exact=exact_return(world, world.mdp, policy).value, value=worth(world, world.mdp, policy).value)
     if task.coordinates is not None and cell.trial.number == 0:
         outcome["policy"] = policy.probabilities.tolist()  # for the report's maps
     if isinstance(model := getattr(agent, "model_", None), FiniteMDP):
-        outcome["predicted"] = expected(world, model, policy).value
+        outcome["predicted"] = worth(world, model, policy).value
         if world.mdp:
             outcome["model_error"] = transition_error(world.mdp, model)
     if cell.transfer and world.mdp and hasattr(agent, "plan"):
         changed, best = _new_rewards(cell.trial)
-        outcome["transfer_regret"] = best - expected(world, changed, agent.plan(changed.rewards.pair)).value
+        outcome["transfer_regret"] = best - worth(world, changed, agent.plan(changed.rewards.pair)).value
 
 
 @lru_cache(maxsize=1)
@@ -118,11 +118,11 @@ def _log(trial: Trial) -> tuple[Dataset, Task]:
 
 @lru_cache(maxsize=1)
 def _new_rewards(trial: Trial) -> tuple[FiniteMDP, float]:
-    """Return the true dynamics with a random reward for each pair, and the optimal policy's return there."""
+    """Return the true dynamics with a random reward for each pair, and the optimal policy's value there."""
     world = trial.arena.world
     assert world.mdp is not None
     rewards = generator(trial.seeds.rewards).random(world.task.shape)
     if world.task.criterion == "discounted" and world.task.discount == 1:
         rewards -= 1  # costs, or a policy that never finishes would be worth any amount
     changed = world.mdp.with_rewards(rewards)
-    return changed, expected(world, changed, solve(changed).policy).value
+    return changed, worth(world, changed, solve(changed).policy).value

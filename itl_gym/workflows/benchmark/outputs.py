@@ -1,32 +1,33 @@
 """From the outcomes of cells to the table of results and the files of a run."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from itl_gym.core import Policy
+from itl_gym.io.atomic import PathLike, atomic_outputs
 from itl_gym.io.csv_files import write_csv
 from itl_gym.planning import solve
-from itl_gym.workflows.benchmark.arena import expected
+from itl_gym.report.benchmark_tables import Maps
+from itl_gym.workflows.benchmark.arena import worth
 from itl_gym.workflows.benchmark.cells import Cell, Outcome
 from itl_gym.workflows.benchmark.summary import compare, summarise
 from itl_gym.workflows.specs import is_given_expert
 
-OUTPUTS = ("results.csv", "summary.csv", "pairs.csv", "report.html")
 COLUMNS = (
     *("env", "behaviour", "episodes", "dataset", "agent", "given_expert", "transitions", "horizon", "discount"),
-    *("rollout", "rollout_low", "rollout_high", "exact", "value", "behaviour_value", "uniform_value", "optimal_value"),
+    *("rollout", "rollout_low", "rollout_high", "exact", "behaviour_return", "optimal_return"),
+    *("value", "behaviour_value", "uniform_value", "optimal_value"),
     *("score", "regret", "worse", "model_error", "predicted", "prediction_error", "transfer_regret", "fit_seconds"),
     *("warning", "error"),
 )
 ROUNDING = 1e-9
-"""Returns this close, as a share of their size, count as equal."""
+"""Values this close, as a share of their size, count as equal."""
 
 
 def results_frame(cells: list[Cell], outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
-    """Return one row for each cell. `value` is the exact return where that is known, and otherwise the rollouts'."""
+    """Return one row for each cell."""
     given_expert = {agent: is_given_expert(agent) for agent in {cell.agent for cell in cells}}
     rows = [
         {
@@ -44,10 +45,9 @@ def results_frame(cells: list[Cell], outcomes: Mapping[str, Outcome]) -> pd.Data
         for cell in cells
     ]
     results = pd.DataFrame(rows).reindex(columns=COLUMNS).astype({"warning": "str", "error": "str"})
-    value, behaviour = results["exact"].fillna(results["rollout"]), results["behaviour_value"]
+    value, behaviour = results["value"], results["behaviour_value"]
     optimal, uniform = results["optimal_value"], results["uniform_value"]
     return results.assign(
-        value=value,
         score=((value - uniform) / (optimal - uniform)).where(optimal - uniform > ROUNDING * optimal.abs()),
         regret=optimal - value,
         worse=(value < behaviour - ROUNDING * behaviour.abs()).astype("boolean").mask(value.isna()),
@@ -55,16 +55,22 @@ def results_frame(cells: list[Cell], outcomes: Mapping[str, Outcome]) -> pd.Data
     )
 
 
-def write_outputs(results: pd.DataFrame, cells: list[Cell], outcomes: Mapping[str, Outcome], folder: Path) -> None:
-    """Write the files of `OUTPUTS`."""
+def write_outputs(results: pd.DataFrame, cells: list[Cell], outcomes: Mapping[str, Outcome], out: PathLike) -> None:
+    """Write the three tables and the report, all or none."""
     # Imported here, so that a sweep that writes nothing never loads matplotlib.
-    from itl_gym.report.benchmark_page import Maps, benchmark_page
+    from itl_gym.report.benchmark_page import benchmark_page
     from itl_gym.report.page import write_page
 
-    summary, pairs = summarise(results), compare(results)
-    for name, frame in (("results", results), ("summary", summary), ("pairs", pairs)):
-        write_csv(frame, folder / f"{name}.csv")
+    tables = {"results.csv": results, "summary.csv": summarise(results), "pairs.csv": compare(results)}
+    with atomic_outputs(out, [*tables, "report.html"]) as folder:
+        for name, frame in tables.items():
+            write_csv(frame, folder / name)
+        page = benchmark_page(results, tables["summary.csv"], tables["pairs.csv"], _maps(cells, outcomes))
+        write_page(page, folder / "report.html")
 
+
+def _maps(cells: list[Cell], outcomes: Mapping[str, Outcome]) -> dict[tuple[str, str], Maps]:
+    """Return, for each environment and behaviour with coordinates, what was learned from its largest log."""
     drawn: dict[tuple[str, str], dict[int, list[Cell]]] = {}
     for cell in cells:
         if "policy" in outcomes[cell.identity]:
@@ -78,6 +84,6 @@ def write_outputs(results: pd.DataFrame, cells: list[Cell], outcomes: Mapping[st
         assert world.mdp is not None
         policies = {"the optimum": solve(world.mdp).policy, "the behaviour": arena.behaviour.policy}
         policies |= {cell.agent.label: Policy(np.array(outcomes[cell.identity]["policy"])) for cell in largest}
-        values = {name: expected(world, world.mdp, policy).values for name, policy in policies.items()}
+        values = {name: worth(world, world.mdp, policy).values for name, policy in policies.items()}
         maps[labels] = Maps(world.task, max(by_size), policies, values)
-    write_page(benchmark_page(results, summary, pairs, maps), folder / "report.html")
+    return maps

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
-from itl_gym.workflows.benchmark.arena import make_arena, shared_world
+from itl_gym.workflows.benchmark.arena import make_arena
 from itl_gym.workflows.benchmark.cells import Cell, Trial
-from itl_gym.workflows.specs import ENVIRONMENTS, Spec, agent_spec, env_spec, make_behaviour
+from itl_gym.workflows.specs import ENVIRONMENTS, Spec, agent_spec, env_spec, make_behaviour, make_world
 
 MAX_CELLS = 1_000_000
 USUAL_EPISODES = (10, 100, 1000)
-EPISODES = {
+EPISODES: dict[str, tuple[int, ...]] = {
     ENVIRONMENTS["random"]: (15, 300),
     ENVIRONMENTS["disease"]: (1, 10),
     ENVIRONMENTS["robot"]: (1, 10),
@@ -38,13 +38,13 @@ def plan_cells(
     rivals = _labelled("agents", agents, agent_spec)
     cells: list[Cell] = []
     for env in _labelled("envs", envs, env_spec):
-        world = shared_world(env)
+        world = make_world(env)
         logging = _labelled("behaviours", behaviours, lambda each, world=world: make_behaviour(each, world))
         own_sizes = sizes or EPISODES.get(world.id or "", USUAL_EPISODES)
         if len(cells) + len(logging) * len(own_sizes) * datasets * len(rivals) > MAX_CELLS:
             raise ValueError(f"a sweep can have at most {MAX_CELLS:,} cells; split it into several")
         for behaviour in logging:
-            arena = make_arena(env, behaviour, rollouts, seed)
+            arena = make_arena(env, world, behaviour, rollouts, seed)
             trials = [Trial(arena, size, number, seed) for size in own_sizes for number in range(datasets)]
             cells += [Cell(trial, agent, bool(transfer)) for trial in trials for agent in rivals]
     return cells

@@ -20,12 +20,17 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+        except OSError as error:  # better now than after the first long fit
+            raise ValueError(f"cannot write in {path.parent}: {error.strerror}") from error
 
     def read(self, identities: list[str]) -> dict[str, Any]:
         """Return the latest outcome of each of `identities` that has one."""
         wanted = {_key(identity): identity for identity in identities}
         found = {}
-        with suppress(FileNotFoundError), self.path.open("rb") as lines:
+        with self.path.open("rb") as lines:
             for line in lines:
                 with suppress(ValueError, LookupError, TypeError):  # another sweep's, or cut short by a kill
                     key, outcome = json.loads(line)
@@ -33,7 +38,6 @@ class Store:
         return found
 
     def add(self, identity: str, outcome: Any) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("ab") as file:
             # The line break comes first, to end a line that an earlier run left unfinished.
             file.write(b"\n" + json.dumps([_key(identity), outcome]).encode())

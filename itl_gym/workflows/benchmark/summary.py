@@ -10,7 +10,16 @@ from itl_gym.core.arrays import Array
 from itl_gym.evaluation.rollouts import mean_interval
 
 SETTING = ["env", "behaviour", "episodes"]
-_SHARED = ["given_expert", "horizon", "discount", "behaviour_value", "uniform_value", "optimal_value"]
+_SHARED = [
+    "given_expert",
+    "horizon",
+    "discount",
+    "behaviour_return",
+    "optimal_return",
+    "behaviour_value",
+    "uniform_value",
+    "optimal_value",
+]
 _AVERAGED = ["transitions", "exact", "regret", "model_error", "transfer_regret"]
 
 

@@ -1,19 +1,21 @@
 """The benchmark itself."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from numba.core.event import install_recorder
 
-from itl_gym.io.atomic import PathLike, atomic_outputs
+from itl_gym.io.atomic import PathLike
 from itl_gym.workflows.benchmark.cells import Cell, Outcome, Trial, run_cell
-from itl_gym.workflows.benchmark.outputs import OUTPUTS, results_frame, write_outputs
-from itl_gym.workflows.benchmark.parallel import alone, cluster, run_all
+from itl_gym.workflows.benchmark.cluster import on_cluster
+from itl_gym.workflows.benchmark.outputs import results_frame, write_outputs
+from itl_gym.workflows.benchmark.parallel import alone, on_cores
 from itl_gym.workflows.benchmark.plan import plan_cells
 from itl_gym.workflows.benchmark.store import Store
+from itl_gym.workflows.specs import is_built_in
 
 
 def benchmark(
@@ -50,43 +52,45 @@ def benchmark(
         resume: Reuse the cells in `out` that were finished with the same settings and code.
         progress: Called with the number of cells done and their total.
     """
-    with atomic_outputs(out, OUTPUTS) if out is not None else nullcontext() as staging:
-        with alone(), install_recorder("numba:compile") as compilations:
-            cells = plan_cells(
-                envs, agents, behaviours, episodes, datasets=datasets, rollouts=rollouts, transfer=transfer, seed=seed
-            )
-        store = None if out is None else Store(Path(out) / "cells.jsonl")
-        outcomes = store.read([cell.identity for cell in cells]) if store and resume else {}
-        reused = sum(cell.identity in outcomes for cell in cells)
-        checksums = {cell.trial: outcomes[cell.identity]["checksum"] for cell in cells if cell.identity in outcomes}
-        pending = list(dict.fromkeys(cell for cell in cells if cell.identity not in outcomes))
+    with alone(), install_recorder("numba:compile") as compilations:
+        cells = plan_cells(
+            envs, agents, behaviours, episodes, datasets=datasets, rollouts=rollouts, transfer=transfer, seed=seed
+        )
+    store = None if out is None else Store(Path(out) / "cells.jsonl")
+    outcomes = store.read([cell.identity for cell in cells]) if store and resume else {}
+    checksums = {cell.trial: outcomes[cell.identity]["checksum"] for cell in cells if cell.identity in outcomes}
+    reused = sum(cell.identity in outcomes for cell in cells)
+    pending = list(dict.fromkeys(cell for cell in cells if cell.identity not in outcomes))
 
-        report = progress or (lambda done, total: None)
-        report(len(cells) - len(pending), len(cells))
-        with (
-            cluster(scheduler) if scheduler and pending else nullcontext(),
-            closing(_run(pending, jobs, first_run=bool(compilations.buffer) and not scheduler)) as finished,
-        ):
-            for done, (cell, outcome) in enumerate(finished, len(cells) - len(pending) + 1):
+    report = progress or (lambda done, total: None)
+    report(len(cells) - len(pending), len(cells))
+    with closing(_run(pending, jobs, scheduler, first_run=bool(compilations.buffer))) as finished:
+        for done, (cell, outcome) in enumerate(finished, len(cells) - len(pending) + 1):
+            outcomes[cell.identity] = outcome or {"error": "its process died, perhaps for lack of memory"}
+            if outcome and "error" not in outcome:  # a failure may be the machine's, so it is not kept
                 _check_same_log(cell.trial, outcome["checksum"], checksums)
-                outcomes[cell.identity] = outcome
-                if store and "error" not in outcome:  # a failure may be the machine's, so it is tried again
+                if store:
                     store.add(cell.identity, outcome)
-                report(done, len(cells))
+            report(done, len(cells))
 
-        results = results_frame(cells, outcomes)
-        results.attrs["reused"] = reused
-        if staging:
-            write_outputs(results, cells, outcomes, staging)
+    results = results_frame(cells, outcomes)
+    results.attrs["reused"] = reused
+    if out is not None:
+        write_outputs(results, cells, outcomes, out)
     return results
 
 
-def _run(cells: list[Cell], jobs: int | None, *, first_run: bool) -> Generator[tuple[Cell, Outcome], None, None]:
-    """Yield each cell with its outcome. On a first run, each agent compiles here once and workers load that."""
-    firsts = {cell.agent: cell for cell in reversed(cells)} if first_run else {}
+def _run(
+    cells: list[Cell], jobs: int | None, scheduler: str | None, *, first_run: bool
+) -> Generator[tuple[Cell, Outcome | None], None, None]:
+    """Yield each cell with its outcome. On a first run, our agents compile here once, and workers load that."""
+    if scheduler and cells:
+        yield from on_cluster(run_cell, cells, scheduler)
+        return
+    firsts = {cell.agent: cell for cell in reversed(cells) if first_run and is_built_in(cell.agent)}
     for cell in firsts.values():
         yield cell, run_cell(cell)
-    yield from run_all(run_cell, [cell for cell in cells if cell is not firsts.get(cell.agent)], jobs)
+    yield from on_cores(run_cell, [cell for cell in cells if cell is not firsts.get(cell.agent)], jobs)
 
 
 def _check_same_log(trial: Trial, checksum: int, checksums: dict[Trial, int]) -> None:

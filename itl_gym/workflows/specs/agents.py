@@ -39,6 +39,10 @@ def agent_spec(agent: Any) -> Spec:
     return spec
 
 
+def is_built_in(spec: Spec) -> bool:
+    return getattr(spec.load(), "__module__", "").startswith("itl_gym.")
+
+
 def is_given_expert(spec: Spec) -> bool:
     """Whether an agent is told the logging policy: by `expert=True`, or as an object that already holds one."""
     return spec.settings.get("expert") is True or isinstance(getattr(spec.load(), "expert", None), Policy)
