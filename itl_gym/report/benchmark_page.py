@@ -13,7 +13,7 @@ from itl_gym.report.page import render_page
 from itl_gym.report.plots import line_plot
 from itl_gym.report.tables import percent
 
-_REFERENCES = {"optimal_value": "the optimum", "behaviour_value": "the behaviour"}
+_REFERENCES = {"optimal_value": "the optimal policy", "behaviour_value": "the behaviour"}
 _CURVES = {"value": "Value", "model_error": "Model error", "transfer_regret": "Transfer regret"}
 
 

@@ -82,7 +82,7 @@ def _maps(cells: list[Cell], outcomes: Mapping[str, Outcome]) -> dict[tuple[str,
         arena = largest[0].trial.arena
         world = arena.world
         assert world.mdp is not None
-        policies = {"the optimum": solve(world.mdp).policy, "the behaviour": arena.behaviour.policy}
+        policies = {"the optimal policy": solve(world.mdp).policy, "the behaviour": arena.behaviour.policy}
         policies |= {cell.agent.label: Policy(np.array(outcomes[cell.identity]["policy"])) for cell in largest}
         values = {name: worth(world, world.mdp, policy).values for name, policy in policies.items()}
         maps[labels] = Maps(world.task, max(by_size), policies, values)
