@@ -91,10 +91,9 @@ class L1Logistic:
         if self.solver == "unregularised":
             return unregularised(choices.offered())
         training, validation = choices.split(self.held_out, rng)
+        final = choices.offered() if self.refit else training
         if self.solver == "exact":
-            budget, weights = best_on(
-                validation, ball_path(training, BUDGETS if self.budgets is None else self.budgets)
-            )
-            return best_in_ball(choices.offered(), budget, weights) if self.refit else weights
-        penalty, weights = best_on(validation, l1_path(training, seed=rng))
-        return next(l1_path(choices.offered(), [penalty], seed=rng)).weights if self.refit else weights
+            budgets = BUDGETS if self.budgets is None else self.budgets
+            return best_in_ball(final, *best_on(validation, ball_path(training, budgets)))
+        penalty, _ = best_on(validation, l1_path(training, seed=rng))
+        return next(l1_path(final, [penalty], precise=True, seed=rng)).weights

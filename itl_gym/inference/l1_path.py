@@ -14,6 +14,7 @@ from itl_gym.inference.logit import Choices, Fit
 MAX_CONTESTS = 500_000
 """Past this many, each chosen option meets a random sample of its rivals."""
 MAX_CONTEST_ENTRIES = 20_000_000
+MAX_PRECISE_ENTRIES = 200_000
 MIN_RIVALS = 8
 PENALTY_RATIO = 2.5
 MAX_PENALTIES = 25
@@ -25,16 +26,21 @@ NEGLIGIBLE = 1e-4
 _LOCK = threading.Lock()
 
 
-def l1_path(choices: Choices, penalties: Iterable[float] | None = None, *, seed: Seed = 0) -> Iterator[Fit]:
+def l1_path(
+    choices: Choices, penalties: Iterable[float] | None = None, *, precise: bool = False, seed: Seed = 0
+) -> Iterator[Fit]:
     """Yield each penalty with the `[F]` weights that minimise pairwise log loss + penalty·‖weights‖₁.
 
     The loss is summed over samples and over the options not chosen, so a penalty is scikit-learn's `1 / C` on
     per-sample rows of chosen-minus-other features. By default the penalties fall from the least that makes
     every weight 0. A record that several options explain is shared among them by expectation-maximisation.
+
+    liblinear's usual tolerance is enough to rank penalties, but it can exceed a small one and leave weights
+    that should be 0. `precise` tightens it to match, unless the problem is too large to afford that.
     """
     rng, weights = generator(seed), np.zeros(choices.features.shape[1])
     differences, credit = _contests(choices, rng)
-    liblinear_seed = int(rng.integers(2**31))
+    liblinear_seed, precise = int(rng.integers(2**31)), precise and differences.nnz <= MAX_PRECISE_ENTRIES
 
     def attributed(weights: Array) -> Array:
         return choices.counts[choices.recorded_as] * choices.as_recorded(choices.log_probabilities(weights))[1]
@@ -50,7 +56,8 @@ def l1_path(choices: Choices, penalties: Iterable[float] | None = None, *, seed:
             if penalty >= largest:
                 weights = np.zeros_like(weights)
                 break
-            weights = _liblinear(differences, credit @ counts, penalty, liblinear_seed)
+            tolerance = min(TOLERANCE, 0.1 * penalty / largest) if precise else TOLERANCE
+            weights = _liblinear(differences, credit @ counts, penalty, tolerance, liblinear_seed)
             previous, counts = counts, attributed(weights) if len(choices.hidden) else counts
             if np.abs(counts - previous).sum() <= 0.02 * np.sqrt(counts.sum()):  # far below the sampling noise
                 break
@@ -107,7 +114,7 @@ def _rivals(choices: Choices, winners: Array, most: int, rng: np.random.Generato
     return winners[owner], losers, strides
 
 
-def _liblinear(differences: Any, wins: Array, penalty: float, seed: int) -> Array:
+def _liblinear(differences: Any, wins: Array, penalty: float, tolerance: float, seed: int) -> Array:
     from sklearn import config_context
     from sklearn.linear_model import LogisticRegression
 
@@ -117,7 +124,7 @@ def _liblinear(differences: Any, wins: Array, penalty: float, seed: int) -> Arra
     signs = 1 - np.arange(len(wins)) % 2 * 2
     data = differences.data * np.repeat(signs, np.diff(differences.indptr))
     rows = sparse.csr_array((data, *sparse.safely_cast_index_arrays(differences)), shape=differences.shape)
-    model = LogisticRegression(l1_ratio=1, solver="liblinear", fit_intercept=False, tol=TOLERANCE, random_state=seed)
+    model = LogisticRegression(l1_ratio=1, solver="liblinear", fit_intercept=False, tol=tolerance, random_state=seed)
     # The warnings are of deprecations, or of unfinished fits, which held-out data judges like any other.
     with _LOCK, warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
         return model.fit(rows, signs, sample_weight=np.maximum(wins, 1e-12) / penalty).coef_[0]

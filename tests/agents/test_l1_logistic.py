@@ -9,7 +9,7 @@ from scipy.special import softmax
 from itl_gym import Dataset, FiniteMDP, Policy, Task, epsilon_expert, evaluate, record, sample_transitions, solve
 from itl_gym.agents import MLE, L1Logistic
 from itl_gym.envs import robot
-from itl_gym.evaluation.metrics import occupancy, policy_kl, transition_error, transition_kl
+from itl_gym.evaluation.metrics import average_reward, occupancy, policy_kl, transition_error, transition_kl
 
 SOLVERS = ["liblinear", "exact", "unregularised"]
 
@@ -128,6 +128,13 @@ def test_it_learns_endings_and_rewards_from_the_log(successors):
     data = Dataset.from_arrays(zeros, zeros, zeros, rewards=zeros + 2, terminated=np.arange(4000) % 4 == 0)
     model = L1Logistic().fit(data, Task(1, 1, discount=1, successors=successors)).model_
     assert solve(model).value == pytest.approx(8, rel=0.05)
+
+
+def test_a_tiny_penalty_still_keeps_traps_out_of_the_policy():
+    # The expert's choices are separable, so the least penalty wins, and a loose fit leaves stray weights.
+    mdp = robot.build()
+    data = sample_transitions(mdp, solve(mdp).policy, size=3000, seed=0)
+    assert average_reward(mdp, L1Logistic().fit(data, mdp.task).policy_) > 2.9
 
 
 def test_plan_serves_other_rewards():
