@@ -8,33 +8,30 @@ from scipy import fft
 from itl_gym.core import Task
 from itl_gym.core.arrays import Array
 
-MAX_R_HAT = 1.05
-MIN_EFFECTIVE_DRAWS = 100
+MAX_R_HAT, MIN_EFFECTIVE_DRAWS = 1.05, 100
+"""What every advantage must reach, since decisions rest on those."""
+SLACK = 2
+"""Every Q-value must come within this factor of the same: R-hat 1.1, and 50 effective draws."""
 
 
 @dataclass(frozen=True)
 class Mixing:
-    """The worst and the typical, over every Q-value and every advantage.
+    """The worst R-hat and effective sample size of any Q-value or advantage, and the median Q-value's.
 
     Attributes:
         slowest: The pair, numbered `s·A + a`, with the fewest effective draws.
-        wanted: The effective draws that count as adequate.
+        shortfall: Roughly how many times longer the chains need to run.
     """
 
     r_hat: float
     least_effective: float
     median_effective: float
     slowest: int
-    wanted: float
+    shortfall: float
 
     @property
     def adequate(self) -> bool:
-        return self.r_hat <= MAX_R_HAT and self.least_effective >= self.wanted
-
-    @property
-    def shortfall(self) -> float:
-        """Roughly how many times longer the chains need to run."""
-        return max(self.wanted / self.least_effective, (self.r_hat - 1) / (MAX_R_HAT - 1))
+        return self.shortfall <= 1
 
 
 def mixing(q: Array, task: Task, chains: int) -> Mixing:
@@ -53,8 +50,10 @@ def mixing(q: Array, task: Task, chains: int) -> Mixing:
             parts.append(r_hat_and_size(series.reshape(chains, -1, *series.shape[1:]), noise))
     r_hats, sizes = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
     slowest = int(np.flatnonzero(task.active)[sizes.min(axis=0).argmin()])
-    wanted = min(MIN_EFFECTIVE_DRAWS, len(q) / 8)
-    return Mixing(float(r_hats.max()), float(sizes.min()), float(np.median(sizes[0])), slowest, wanted)
+    wanted = min(MIN_EFFECTIVE_DRAWS, len(q) / 4)
+    shortfalls = np.maximum(wanted / sizes, (r_hats - 1) / (MAX_R_HAT - 1) * wanted / MIN_EFFECTIVE_DRAWS).max(axis=1)
+    shortfall = max(shortfalls[0] / SLACK, shortfalls[1])
+    return Mixing(float(r_hats.max()), float(sizes.min()), float(np.median(sizes[0])), slowest, float(shortfall))
 
 
 def r_hat_and_size(series: Array, noise: float = 0.0) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 from itl_gym.core import Dataset, Task, Transitions
 from itl_gym.core.arrays import Array
 from itl_gym.inference.behaviour import REFUTED, expert_log_odds
+from itl_gym.inference.diagnostics import Mixing
 from itl_gym.inference.likelihood import Evidence, new_evidence
 from itl_gym.inference.posterior import Diagnostics, Posterior
 from itl_gym.inference.prior import PriorSetting, fit_prior
@@ -16,10 +17,11 @@ from itl_gym.inference.rewards import with_known_rewards
 from itl_gym.inference.samplers.dense import DenseRows
 from itl_gym.inference.samplers.draws import Draws, sampling_discount
 from itl_gym.inference.samplers.driver import Chain, run_chains
+from itl_gym.inference.samplers.excursions import SharedChain
 from itl_gym.inference.samplers.joint import JointChain
 from itl_gym.inference.samplers.local import LocalChain
 from itl_gym.inference.samplers.rowwise import rowwise_draws
-from itl_gym.inference.samplers.shared import SharedChain, SharedOutcomes
+from itl_gym.inference.samplers.shared import SharedOutcomes
 from itl_gym.inference.samplers.sparse import SparseRows
 
 Space = DenseRows | SparseRows | SharedOutcomes
@@ -29,6 +31,11 @@ MAX_Q_VALUES = 250_000_000
 EXACT_WORK, HARD_WORK = 1e7, 2e8
 """The exact sampler's cost per sweep, S·(entries + S²), up to which it is used: always, and for hard constraints."""
 CHAINS = 4
+SOFTENINGS = ((np.inf, np.inf, 0.002), (20, np.inf, 0.03), (3, np.inf, 0.1))
+"""Tried in turn until the chains mix: the most that one state's logged actions count for, the most that they do on
+average for each state or group, and the lowest temperature. Each gives a wider posterior that is easier to sample."""
+SHARED_SOFTENINGS = ((15, 40, 0.04), (4, 10, 0.1), (1, 2, 0.3))
+"""With shared outcomes every state presses on the same few numbers, and exact ties pin them to a knife's edge."""
 _CHAINS: dict[type, tuple[str, Callable[[Any, Evidence, np.random.Generator], Chain]]] = {
     DenseRows: ("joint", JointChain),
     SparseRows: ("local", LocalChain),
@@ -70,17 +77,21 @@ class Fitting:
     def from_actions(self, given: tuple[float | None, ...], rng: np.random.Generator) -> Posterior:
         """Return the posterior under the expert likelihood, with ε, temperature and lapse learned unless given."""
         pilot = self.space.independent(max(self.usual_draws // 5, 32), rng).q
-        evidence = new_evidence(self.task, self.visits, given, _gap_scale(pilot, self.visits, self.task), hard=False)
+        scale = _gap_scale(pilot, self.visits, self.task)
+        shared = isinstance(self.space, SharedOutcomes)
         parts = self.space.shape[0] if isinstance(self.space, SharedOutcomes) else self.task.n_states
         self.odds = expert_log_odds(pilot, self.visits, self.task, parts)
         if given == (None, None, None) and self.odds < REFUTED:
             return replace(self.from_transitions(rng), contradicted=True)
-        if not len(evidence.states) or given[2] == 1:
+        if given[2] == 1 or not self.visits[self.task.allowed.sum(axis=1) > 1].any():
             return self.from_transitions(rng)
-        posterior = self._joint(evidence, rng)
-        return posterior or self.from_transitions(
-            rng, "the logged actions were left out, because the chains did not mix"
-        )
+        for per_state, per_part, finest in SHARED_SOFTENINGS if shared else SOFTENINGS:
+            visits = _capped(self.visits, per_state, per_part * parts)
+            posterior, quality = self._joint(new_evidence(self.task, visits, given, scale, finest=finest), rng)
+            if quality.adequate:
+                return posterior
+            del posterior
+        return self.from_transitions(rng, "the logged actions were left out, because the chains did not mix")
 
     def from_expert(
         self, policy: Array, epsilon: float | None, rng: np.random.Generator, *, rowwise: bool
@@ -94,28 +105,32 @@ class Fitting:
         scale = _gap_scale(self.space.independent(32, rng).q, policy, self.task)
         evidence = new_evidence(self.task, policy > 0, (epsilon, 0, 0), scale, hard=True)
         if not rowwise:
-            posterior = self._joint(evidence, rng)
-            assert posterior is not None  # under hard constraints, not mixing raises
+            posterior, quality = self._joint(evidence, rng)
+            if not quality.adequate:
+                raise ValueError(
+                    f"the chains did not mix under these hard constraints (R-hat {quality.r_hat:.2f}, slowest at "
+                    f"{self.task.place(quality.slowest)}); leave out the expert to learn the behaviour from the log"
+                )
             return posterior
         assert isinstance(self.space, DenseRows)
         draws = rowwise_draws(self.space, evidence, policy, self.draws, rng)
         note = "Algorithm 1 draws the expert's rows without regard to the constraints"
         return self._independent("rowwise", draws, _mean(draws), 1, (note,))
 
-    def _joint(self, evidence: Evidence, rng: np.random.Generator) -> Posterior | None:
+    def _joint(self, evidence: Evidence, rng: np.random.Generator) -> tuple[Posterior, Mixing]:
         name, new_chain = _CHAINS[type(self.space)]
         chains = [new_chain(self.space, evidence, stream) for stream in rng.spawn(CHAINS)]
-        outcome = run_chains(chains, evidence, self.task, max(self.draws, self.usual_draws))
-        if outcome is None:
-            return None
-        draws, quality, weight = outcome
-        notes = [self.space.approximation, LocalChain.approximation if name == "local" else None]
-        notes += [f"each logged action counted for {weight:g}, so that the chains would mix"] * (weight < 1)
+        draws, quality = run_chains(chains, evidence, self.task, max(self.draws, self.usual_draws))
+        weight = 1.0 if evidence.hard else float(evidence.visits.sum() / self.visits.sum())
+        notes = [self.space.approximation, chains[0].approximation]
+        notes += [f"the logged actions were given {weight:.0%} of their weight, so that the chains would mix"] * (
+            weight < 1
+        )
         sizes = (min(size, self.draws) for size in (quality.least_effective, quality.median_effective))
         discount = sampling_discount(self.task)
         diagnostics = Diagnostics(name, self.draws, CHAINS, quality.r_hat, *sizes, discount, weight, _words(notes))
         mean = self.space.mean() if name == "local" else _mean(draws)
-        return Posterior(self.task, draws.take(self.draws), mean, diagnostics, self.visits)
+        return Posterior(self.task, draws.take(self.draws), mean, diagnostics, self.visits), quality
 
     def _independent(self, name: str, draws: Draws, mean: Transitions, weight: float, notes: tuple) -> Posterior:
         size, words = self.draws, _words([self.space.approximation, *notes])
@@ -130,6 +145,11 @@ def _space(counts: Any, task: Task, prior: PriorSetting, work: float, tabular: b
     entries = counts.shape[0] * (task.n_states if task.successors is None else task.successors.shape[2])
     space = DenseRows if task.n_states * (entries + task.n_states**2) <= work else SparseRows
     return space(counts, task, fit_prior(counts, task, prior))
+
+
+def _capped(visits: Array, per_state: float, in_all: float) -> Array:
+    visits = visits * np.minimum(1, per_state / np.maximum(visits.sum(axis=1, keepdims=True), 1))
+    return visits * min(1, in_all / visits.sum())
 
 
 def _gap_scale(q: Array, visits: Array, task: Task) -> float:

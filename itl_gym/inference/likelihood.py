@@ -27,6 +27,7 @@ class Evidence(NamedTuple):
         states: Those that have any evidence.
         given: ε, temperature and lapse; NaN for each that is learned.
         scale: A typical gap between Q-values, which sets the priors of ε and the temperature.
+        finest: The lowest temperature that is learned, as a share of `scale`.
     """
 
     visits: Array
@@ -35,6 +36,7 @@ class Evidence(NamedTuple):
     allowed: Array
     given: Array
     scale: float
+    finest: float
     hard: bool
 
 
@@ -48,12 +50,16 @@ class Expert(NamedTuple):
     chances: Array
 
 
-def new_evidence(task: Task, visits: Array, given: tuple[float | None, ...], scale: float, *, hard: bool) -> Evidence:
+def new_evidence(
+    task: Task, visits: Array, given: tuple[float | None, ...], scale: float, *, finest: float = 0, hard: bool = False
+) -> Evidence:
     visits = np.array(visits * task.active, float, order="C")
     totals = visits.sum(axis=1)
-    ceilings = xlogy(visits, visits / np.maximum(totals, 1)[:, None]).sum(axis=1)
+    ceilings = xlogy(visits, visits / np.where(totals > 0, totals, 1)[:, None]).sum(axis=1)
     states = np.flatnonzero((totals > 0) & (task.allowed.sum(axis=1) > 1))
-    return Evidence(visits, ceilings, states, task.allowed.copy(), np.array(given, float), float(scale), hard)
+    return Evidence(
+        visits, ceilings, states, task.allowed.copy(), np.array(given, float), float(scale), float(finest), hard
+    )
 
 
 def new_expert(evidence: Evidence, rng: np.random.Generator) -> Expert:
@@ -79,7 +85,7 @@ def _set_parameters(evidence: Evidence, expert: Expert) -> None:
     """Map quantiles to parameters. Flat stretches give ε = 0, no lapse and "no information" mass of their own."""
     a, b, c = expert.quantiles[0], expert.quantiles[1], expert.quantiles[2]
     epsilon = 0.0 if a < 0.3 else evidence.scale * 10 ** (-1.7 + 2 * (a - 0.3) / 0.7)
-    temperature = evidence.scale * 10 ** (-3 + 3.3 * b)
+    temperature = evidence.scale * evidence.finest ** (1 - b) * 2**b
     lapse = min(max((c - 0.3) / 0.45, 0.0), 1.0) ** 1.5
     for i, value in enumerate((epsilon, temperature, lapse)):
         expert.parameters[i] = value if math.isnan(evidence.given[i]) else evidence.given[i]
@@ -150,16 +156,23 @@ def accept_in_state(
 
 @kernel
 def move_expert(evidence: Evidence, expert: Expert, q: Array, weight: float, rng: np.random.Generator) -> None:
-    """Make Metropolis moves on each learned parameter, in steps of every size from tiny to the whole prior."""
+    """Move each learned parameter twice."""
     for move in range(6):
-        i = move % 3
-        if math.isnan(evidence.given[i]):
-            old = expert.quantiles[i]
-            expert.quantiles[i] = (old + (rng.random() - 0.5) * 10 ** (-2.3 * rng.random() ** 2)) % 1
+        move_parameter(evidence, expert, q, move % 3, weight, rng)
+
+
+@helper
+def move_parameter(
+    evidence: Evidence, expert: Expert, q: Array, which: int, weight: float, rng: np.random.Generator
+) -> None:
+    """Make a Metropolis move on a parameter if it is learned, in a step of any size from tiny to the whole prior."""
+    if math.isnan(evidence.given[which]):
+        old = expert.quantiles[which]
+        expert.quantiles[which] = (old + (rng.random() - 0.5) * 10 ** (-2.3 * rng.random() ** 2)) % 1
+        _set_parameters(evidence, expert)
+        if not accept(evidence, expert, q, rng.standard_exponential() / weight):
+            expert.quantiles[which] = old
             _set_parameters(evidence, expert)
-            if not accept(evidence, expert, q, rng.standard_exponential() / weight):
-                expert.quantiles[i] = old
-                _set_parameters(evidence, expert)
 
 
 def impossible(evidence: Evidence, expert: Expert, q: Array, task: Task) -> ValueError:

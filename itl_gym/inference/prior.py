@@ -21,9 +21,10 @@ PriorSetting = float | Literal["learned"]
 
 SUPPORTS = (2, 3, 4, 6)
 POOLED_CONCENTRATIONS = (0.03, 2.0, 12.0, 50.0, 200.0, np.inf)
-POOLED_WEIGHT, SUPPORT_WEIGHT, CONTINUING_WEIGHT = 0.15, 0.25, 0.25
-"""What is expected before any data: the share of rows that are like others and, of the rest, the shares that have
-a small support and that never end the episode."""
+POOLED_WEIGHT, SUPPORT_WEIGHT = 0.04, 0.5
+"""Before any data: the share of rows that are like others and, of the rest, the share with a small support."""
+CONTINUING_WEIGHT, CONTINUING_WEIGHT_WITH_GOAL = 0.1, 0.85
+"""The share of rows that never end the episode. An ending that is rewarded is a goal, and goals are hard to reach."""
 STRENGTH, WEAK_STRENGTH = 6.0, 1.0
 """How many rows that expectation is worth. The weaker is used where the log clearly overrules it."""
 STRATUM_STRENGTH = 2.0
@@ -73,7 +74,7 @@ def fit_prior(counts: Any, task: Task, setting: PriorSetting) -> Prior:
         return Prior([uniform], zero, size, zero, single, np.zeros(n_pairs, int), np.ones(1), np.zeros((1, 1)))
 
     poolings = list(learned_poolings(counts, task).values())
-    bases, concentrations, supports, default = map(np.array, zip(*_components(poolings), strict=True))
+    bases, concentrations, supports, default = map(np.array, zip(*_components(poolings, task), strict=True))
     entries, visits = counts.tocoo(), counts.sum(axis=1)
     scores = np.empty((n_pairs, len(bases)))
     for index in np.unique(bases):
@@ -99,12 +100,15 @@ def fit_prior(counts: Any, task: Task, setting: PriorSetting) -> Prior:
     )
 
 
-def _components(poolings: list[Pooling]) -> Iterator[tuple[int, float, int, float]]:
+def _components(poolings: list[Pooling], task: Task) -> Iterator[tuple[int, float, int, float]]:
     """Yield each component's base, concentration, support and expected weight."""
+    arrival = np.zeros(task.n_states) if task.rewards is None else task.rewards.arrival[:-1]
+    has_goal = (arrival[task.terminal] > arrival[~task.terminal].max()).any()
+    continuing = CONTINUING_WEIGHT_WITH_GOAL if has_goal else CONTINUING_WEIGHT
     for base, pooling in enumerate(poolings):
         if pooling.parent is None:
             width = pooling.widths().max()
-            weight = (1 - POOLED_WEIGHT) * (CONTINUING_WEIGHT if base else 1 - CONTINUING_WEIGHT)
+            weight = (1 - POOLED_WEIGHT) * (continuing if base else 1 - continuing)
             sizes = (0.03, *np.geomspace(0.6, 8 * width, 6))
             yield from ((base, size, 0, weight * (1 - SUPPORT_WEIGHT) / len(sizes)) for size in sizes)
             yield from ((base, k, k, weight * SUPPORT_WEIGHT / len(SUPPORTS)) for k in SUPPORTS if k < width)

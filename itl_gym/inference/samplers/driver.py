@@ -15,8 +15,6 @@ from itl_gym.planning.bellman import Plan
 WORK = 3e10
 """Roughly the arithmetic that one round of sampling may use. It is not a time, so results are reproducible."""
 MAX_THINNING = 64
-WEIGHTS = (1.0, 0.2, 0.04)
-"""Where chains do not mix, the logged actions are counted for less, which gives a wider and easier posterior."""
 
 
 class Chain(Protocol):
@@ -25,39 +23,31 @@ class Chain(Protocol):
     plan: Plan
     expert: Expert
 
+    @property
+    def approximation(self) -> str | None: ...
+
     def warm_up(self, weights: Array) -> None: ...
 
     def sample(self, draws: int, thin: int, weight: float, of_total: int) -> Draws: ...
 
 
-def run_chains(
-    chains: Sequence[Chain], evidence: Evidence, task: Task, draws: int
-) -> tuple[Draws, Mixing, float] | None:
-    """Return at least `draws` draws from mixed chains, with the weight that the logged actions were given.
+def run_chains(chains: Sequence[Chain], evidence: Evidence, task: Task, draws: int) -> tuple[Draws, Mixing]:
+    """Return at least `draws` draws and how well they mixed, thinning more until that is adequate or too costly.
 
-    Returns None if they do not mix at any weight. Under hard constraints that raises instead.
+    Each round that falls short serves as warm-up for the next.
     """
-    each = -(-draws // len(chains))
+    each, weight = -(-draws // len(chains)), HARD_WEIGHT if evidence.hard else 1.0
     most = int(np.clip(WORK / (chains[0].sweep_cost * draws), 2, MAX_THINNING))
-    for weight in (HARD_WEIGHT,) if evidence.hard else WEIGHTS:
-        for chain in chains:
-            _warm_up(chain, evidence, task, weight)
-        thin = 1
-        for _ in range(8):
-            result = joined([chain.sample(each, thin, weight, each * len(chains)) for chain in chains])
-            quality = mixing(result.q, task, len(chains))
-            if quality.adequate:
-                return result, quality, 1.0 if evidence.hard else weight
-            del result
-            if thin == most:
-                break
-            thin = min(int(np.ceil(thin * np.clip(1.5 * quality.shortfall, 2, 8))), most)
-    if evidence.hard:
-        raise ValueError(
-            f"the chains did not mix under these hard constraints (R-hat {quality.r_hat:.2f} at "
-            f"{task.place(quality.slowest)}); leave out the expert to learn the behaviour from the log"
-        )
-    return None
+    for chain in chains:
+        _warm_up(chain, evidence, task, weight)
+    thin = 1
+    while True:  # `thin` at least doubles until it is `most`
+        result = joined([chain.sample(each, thin, weight, each * len(chains)) for chain in chains])
+        quality = mixing(result.q, task, len(chains))
+        if quality.adequate or thin == most:
+            return result, quality
+        del result
+        thin = min(int(np.ceil(thin * np.clip(1.2 * quality.shortfall, 2, 6))), most)
 
 
 def _warm_up(chain: Chain, evidence: Evidence, task: Task, weight: float) -> None:

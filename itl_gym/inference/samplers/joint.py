@@ -44,6 +44,7 @@ class JointChain:
     """One Markov chain on `DenseRows`."""
 
     warm_up_sweeps = 150
+    approximation = None
 
     def __init__(self, space: DenseRows, evidence: Evidence, rng: np.random.Generator) -> None:
         self.space, self.evidence, self.rng = space, evidence, rng
