@@ -41,14 +41,13 @@ class ConstrainedPosterior:
     def fit(self, dataset: Dataset, task: Task) -> Self:
         self._check()
         rng, rowwise = generator(self.seed), self.sampler == "rowwise"
-        fitting = Fitting(dataset, task, self.prior, self.draws, hard=self.expert is not None, tabular=rowwise)
+        fitting = Fitting(dataset, task, self.prior, self.draws, hard=self.expert is not None, rowwise=rowwise)
         if self.expert is None:
             self.posterior_ = fitting.from_actions((self.epsilon, self.temperature, self.lapse), rng)
         else:
             self.posterior_ = fitting.from_expert(task.table(self.expert), self.epsilon, rng, rowwise=rowwise)
         self.model_ = FiniteMDP(self.posterior_.task, self.posterior_.mean)
         self.policy_ = decide(self.posterior_, self.decision)
-        self.odds = getattr(fitting, "odds", 0)
         return self
 
     def plan(self, rewards: ArrayLike | Rewards) -> Policy:

@@ -18,7 +18,7 @@ Actor = Policy | Callable[[Any], Any]
 STEP_CAP = 10_000
 """Where an environment has no time limit of its own, episodes are cut off here."""
 
-_TRANSPARENT = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
+TRANSPARENT = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
 
 
 class Step(NamedTuple):
@@ -36,7 +36,7 @@ class Step(NamedTuple):
 def time_limit(env: Any) -> int | None:
     """Return the number of steps after which an environment cuts episodes off, if it has one."""
     limits = []
-    for layer in _layers(env):
+    for layer in wrapper_layers(env):
         if isinstance(layer, wrappers.TimeLimit):
             limits.append(layer._max_episode_steps)
         elif isinstance(layer, TabularEnv | TabularVectorEnv) and layer.max_episode_steps:
@@ -54,11 +54,11 @@ def step_cap(env: Any, episodes: int, max_steps: int | None) -> int:
 
 def compiled_form(env: Any, policy: Actor) -> tuple[FiniteMDP, Alias] | None:
     """Return the model and the policy's table if simulating them is the same as stepping `env`."""
-    *outer, inner = _layers(env)
+    *outer, inner = wrapper_layers(env)
     if (
         isinstance(policy, Policy)
         and type(inner) in (TabularEnv, TabularVectorEnv)
-        and all(type(layer) in _TRANSPARENT for layer in outer)
+        and all(type(layer) in TRANSPARENT for layer in outer)
     ):
         return inner.mdp, dense_alias_table(inner.mdp.task.table(policy))
     return None
@@ -116,7 +116,7 @@ def _play_together(
                 observations, _ = env.reset(options={"reset_mask": done})
 
 
-def _layers(env: Any) -> list[Any]:
+def wrapper_layers(env: Any) -> list[Any]:
     layers = [env]
     while layers[-1] is not env.unwrapped:
         layers.append(layers[-1].env)

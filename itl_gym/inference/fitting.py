@@ -28,8 +28,8 @@ Space = DenseRows | SparseRows | SharedOutcomes
 
 MAX_PAIRS = 1_000_000
 MAX_Q_VALUES = 250_000_000
-EXACT_WORK, HARD_WORK = 1e7, 2e8
-"""The exact sampler's cost per sweep, S·(entries + S²), up to which it is used: always, and for hard constraints."""
+EXACT_WORK, ROWWISE_WORK = 1e7, 2e8
+"""Up to this S·(entries + S²), the cost of a sweep, rows are written out: as a rule, and for Algorithm 1."""
 CHAINS = 4
 SOFTENINGS = ((np.inf, np.inf, 0.002), (20, np.inf, 0.03), (3, np.inf, 0.1))
 """Tried in turn until the chains mix: the most that one state's logged actions count for, the most that they do on
@@ -54,7 +54,7 @@ class Fitting:
         draws: int | None,
         *,
         hard: bool = False,
-        tabular: bool = False,
+        rowwise: bool = False,
     ) -> None:
         n_pairs = task.n_states * task.n_actions
         if n_pairs > MAX_PAIRS:
@@ -66,8 +66,8 @@ class Fitting:
         self.task = task = with_known_rewards(dataset, task)
         counts = dataset.counts(task)
         self.visits = counts.sum(axis=1).reshape(task.shape)
-        self.space = _space(counts, task, prior, HARD_WORK if hard else EXACT_WORK, tabular)
-        self.usual_draws = 1000 if isinstance(self.space, DenseRows) else int(np.clip(8e6 // n_pairs, 64, 400)) // 4 * 4
+        self.space = _space(counts, task, prior, ROWWISE_WORK if rowwise else EXACT_WORK, tabular=hard)
+        self.usual_draws = 1000 if isinstance(self.space, DenseRows) else int(np.clip(4e6 // n_pairs, 64, 400)) // 4 * 4
         self.draws = draws or self.usual_draws
 
     def from_transitions(self, rng: np.random.Generator, *notes: str) -> Posterior:
@@ -80,8 +80,7 @@ class Fitting:
         scale = _gap_scale(pilot, self.visits, self.task)
         shared = isinstance(self.space, SharedOutcomes)
         parts = self.space.shape[0] if isinstance(self.space, SharedOutcomes) else self.task.n_states
-        self.odds = expert_log_odds(pilot, self.visits, self.task, parts)
-        if given == (None, None, None) and self.odds < REFUTED:
+        if given == (None, None, None) and expert_log_odds(pilot, self.visits, self.task, parts) < REFUTED:
             return replace(self.from_transitions(rng), contradicted=True)
         if given[2] == 1 or not self.visits[self.task.allowed.sum(axis=1) > 1].any():
             return self.from_transitions(rng)
@@ -97,11 +96,8 @@ class Fitting:
         self, policy: Array, epsilon: float | None, rng: np.random.Generator, *, rowwise: bool
     ) -> Posterior:
         """Return the posterior over models whose ε-balls are the actions that `policy` takes."""
-        if isinstance(self.space, SparseRows):
-            raise ValueError(
-                f"{self.task.n_states:,} states are too many for hard constraints; "
-                "leave out the expert to learn the behaviour from the log"
-            )
+        if rowwise and not isinstance(self.space, DenseRows):
+            raise ValueError(f"{self.task.n_states:,} states are too many for the rowwise sampler; use the joint one")
         scale = _gap_scale(self.space.independent(32, rng).q, policy, self.task)
         evidence = new_evidence(self.task, policy > 0, (epsilon, 0, 0), scale, hard=True)
         if not rowwise:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from itl_gym.core import FiniteMDP, Policy, Rewards, Task, Transitions
 from itl_gym.core.arrays import Array
 from itl_gym.inference.behaviour import Behaviour, describe_behaviour
-from itl_gym.inference.samplers.draws import Draws, known, solve_draw
+from itl_gym.inference.samplers.draws import ROUGH, Draws, known, solve_draw
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,7 +108,9 @@ class Posterior:
         """Return `[draws, S]`: a policy's values in some of the `kept` draws, at the sampler's discount."""
         values, plan = np.empty((len(draws), self.task.n_states)), None
         for row, draw in zip(values, draws, strict=True):
-            plan = solve_draw(self.task, *self.draws.models[draw], plan, following=policy.probabilities)
+            plan = solve_draw(
+                self.task, *self.draws.models[draw], plan, following=policy.probabilities, precision=ROUGH
+            )
             row[:] = plan.values[: len(row)]
         return values
 
@@ -141,7 +143,7 @@ class Posterior:
         models = [transitions for transitions, _ in self.draws.models.values()]
         q, plan, exact = np.empty((len(models), *task.shape)), None, np.zeros(task.shape)
         for draw, transitions in enumerate(models):
-            plan = solve_draw(task, transitions, exact, plan)
+            plan = solve_draw(task, transitions, exact, plan, precision=ROUGH)
             q[draw] = plan.q
         draws = Draws(q, {draw: (transitions, exact) for draw, transitions in enumerate(models)})
         return replace(self, task=task, draws=draws)

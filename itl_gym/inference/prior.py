@@ -20,7 +20,7 @@ from itl_gym.inference.pooling import Pooling, blurred, learned_poolings, log_ma
 PriorSetting = float | Literal["learned"]
 
 SUPPORTS = (2, 3, 4, 6)
-POOLED_CONCENTRATIONS = (0.03, 2.0, 12.0, 50.0, 200.0, np.inf)
+POOLED_CONCENTRATIONS = (0.005, 2.0, 12.0, 50.0, 200.0, np.inf)
 POOLED_WEIGHT, SUPPORT_WEIGHT = 0.04, 0.5
 """Before any data: the share of rows that are like others and, of the rest, the share with a small support."""
 CONTINUING_WEIGHT, CONTINUING_WEIGHT_WITH_GOAL = 0.1, 0.85
@@ -109,7 +109,7 @@ def _components(poolings: list[Pooling], task: Task) -> Iterator[tuple[int, floa
         if pooling.parent is None:
             width = pooling.widths().max()
             weight = (1 - POOLED_WEIGHT) * (continuing if base else 1 - continuing)
-            sizes = (0.03, *np.geomspace(0.6, 8 * width, 6))
+            sizes = (0.005, *np.geomspace(0.6, 8 * width, 6))
             yield from ((base, size, 0, weight * (1 - SUPPORT_WEIGHT) / len(sizes)) for size in sizes)
             yield from ((base, k, k, weight * SUPPORT_WEIGHT / len(SUPPORTS)) for k in SUPPORTS if k < width)
         elif pooling.name not in ("endings", "all rows"):  # those two serve as parents only

@@ -12,6 +12,8 @@ from itl_gym.planning.values import episodes_end
 
 MODEL_MEMORY = 160e6
 """Bytes for the models that a posterior keeps. Past that, it keeps every second, every third, and so on."""
+ROUGH = 3e-6
+"""A precision far finer than the spread of the draws, even when summed over a long episode."""
 AVERAGE_DISCOUNT = 0.99
 """The discount at which posteriors solve average-reward tasks."""
 
@@ -62,12 +64,25 @@ def known(task: Task) -> tuple[Rewards, Array]:
     return task.rewards, (0.0 if task.rewards.errors is None else task.rewards.errors) * task.active
 
 
+def reward_noise(task: Task, rng: np.random.Generator) -> Array:
+    """Return a draw of the `[S, A]` errors in a task's rewards."""
+    errors = known(task)[1]
+    return errors * rng.standard_normal(errors.shape) if errors.any() else errors
+
+
 def solve_draw(
-    task: Task, transitions: Transitions, noise: Array, start: Plan | None = None, following: Array | None = None
+    task: Task,
+    transitions: Transitions,
+    noise: Array,
+    start: Plan | None = None,
+    *,
+    following: Array | None = None,
+    precision: float = 1e-12,
 ) -> Plan:
     """Return a drawn model's optimal plan, or with `following` the one-action plan of that `[S, A]` policy.
 
-    `noise` is added to the rewards. `start`, the plan of an earlier draw, is improved in place.
+    `noise` is added to the rewards. `start`, the plan of an earlier draw, is improved in place. `precision` bounds the
+    Bellman residual, as a share of the largest reward.
     """
     rewards, allowed = (known(task)[0].expected(transitions) + noise) * task.active, task.allowed
     if following is not None:
@@ -75,7 +90,6 @@ def solve_draw(
         allowed = np.ones(rewards.shape, bool)
     model = kernel_model(transitions, rewards, allowed, sampling_discount(task))
     plan = start or new_plan(model)
-    # A residual this small is far below the spread of the draws, even when summed over a long episode.
-    tolerance = 1e-7 * np.abs(rewards).max() / (1 - model.discount)
+    tolerance = precision * np.abs(rewards).max() / (1 - model.discount)
     optimise(transitions, model, plan, tolerance, ends=episodes_end(transitions, task))
     return plan

@@ -2,7 +2,7 @@
 
 A change to shared probabilities moves every row, so the model must be solved again. With V held fixed, though,
 Q is linear in them and a move costs microseconds. As in `local`, the chain makes an excursion of many such
-moves and then solves the model where it ends. Under hard constraints it stays only if they still hold.
+moves and then solves the model where it ends.
 
 Tied actions confine the posterior to thin ridges that cross the groups. So half of the moves follow the
 difference of two earlier draws (ter Braak and Vrugt 2008), which lies along them.
@@ -16,7 +16,7 @@ import numpy as np
 from itl_gym.core.arrays import Array
 from itl_gym.core.compiled import helper, kernel
 from itl_gym.inference.likelihood import Evidence, Expert, accept, move_parameter, new_expert
-from itl_gym.inference.samplers.draws import Draws, known
+from itl_gym.inference.samplers.draws import Draws, reward_noise
 from itl_gym.inference.samplers.shared import SharedOutcomes
 from itl_gym.planning.bellman import new_plan
 
@@ -51,7 +51,7 @@ class SharedChain:
     def __init__(self, space: SharedOutcomes, evidence: Evidence, rng: np.random.Generator) -> None:
         self.space, self.evidence, self.rng = space, evidence, rng
         self.chances, self.noise = space.fresh(1, rng)[0], np.zeros(space.task.shape)
-        self.plan, self.trial, self.expert = new_plan(space.model), new_plan(space.model), new_expert(evidence, rng)
+        self.plan, self.expert = new_plan(space.model), new_expert(evidence, rng)
         self.moves = int(np.clip(2 * len(space.layout.data) / len(evidence.states), 40, 150 * space.shape[0]))
         self.sweep_cost = 500 * len(space.layout.data)
         space.solve(self.chances, self.noise, self.plan)
@@ -80,24 +80,15 @@ class SharedChain:
 
     def _sweep(self, archive: Array, weight: float) -> None:
         space, evidence, rng, chances = self.space, self.evidence, self.rng, self.chances.copy()
-        errors = known(space.task)[1]
-        noise = errors * rng.standard_normal(errors.shape) if errors.any() else errors
+        self.noise = reward_noise(space.task, rng)
         worth = space.outcome_rewards + space.model.discount * self.plan.values[space.task.successors]
         scratch = np.zeros(space.task.shape), np.zeros(chances.size)
         fixed = Surrogate(
             worth, space.pair_groups * space.shape[1], archive, space.groups, space.outcomes, space.counts, *scratch
         )
-        moves = int(self.moves ** rng.random()) if evidence.hard else self.moves
-        _wander(fixed, evidence, self.expert, chances.ravel(), noise, moves, weight, rng)
-        chances /= chances.sum(axis=1, keepdims=True)  # or moves along differences would amplify rounding
-
-        self.trial.values[:], self.trial.actions[:] = self.plan.values, self.plan.actions
-        space.solve(chances, noise, self.trial)
-        accept(evidence, self.expert, self.plan.q, np.inf)
-        if accept(
-            evidence, self.expert, self.trial.q, rng.standard_exponential() / weight if evidence.hard else np.inf
-        ):
-            self.chances, self.noise, self.plan, self.trial = chances, noise, self.trial, self.plan
+        _wander(fixed, evidence, self.expert, chances.ravel(), self.noise, self.moves, weight, rng)
+        self.chances = chances / chances.sum(axis=1, keepdims=True)  # or moves along differences amplify rounding
+        space.solve(self.chances, self.noise, self.plan)
 
 
 @kernel

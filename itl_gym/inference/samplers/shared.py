@@ -13,7 +13,7 @@ from scipy import sparse
 from itl_gym.core import Task, Transitions
 from itl_gym.core.arrays import Array
 from itl_gym.inference.frequencies import feasible_lists
-from itl_gym.inference.samplers.draws import Draws, known, model_stride, sampling_discount
+from itl_gym.inference.samplers.draws import Draws, known, model_stride, reward_noise, sampling_discount
 from itl_gym.planning.bellman import Plan, kernel_model, new_plan
 from itl_gym.planning.optimal import optimise
 from itl_gym.planning.values import episodes_end
@@ -59,9 +59,9 @@ class SharedOutcomes:
 
     def independent(self, draws: int, rng: np.random.Generator) -> Draws:
         """Return draws given the counts alone."""
-        result, plan, errors = Draws(np.empty((draws, *self.task.shape)), {}), new_plan(self.model), known(self.task)[1]
+        result, plan = Draws(np.empty((draws, *self.task.shape)), {}), new_plan(self.model)
         for number, chances in enumerate(self.fresh(draws, rng)):
-            noise = errors * rng.standard_normal(errors.shape) if errors.any() else errors
+            noise = reward_noise(self.task, rng)
             self.solve(chances, noise, plan)
             self.keep(result, number, draws, chances, noise, plan)
         return result

@@ -6,6 +6,7 @@ successors plus a share of the base, with the same mean and covariance. The pool
 same way, once for each model, so rows that share a base move together.
 """
 
+from collections import deque
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from itl_gym.core.arrays import Array
 from itl_gym.core.compiled import helper, kernel
 from itl_gym.inference.frequencies import normalised
 from itl_gym.inference.prior import SUPPORTS, Prior
-from itl_gym.inference.samplers.draws import Draws, known, model_stride, solve_draw
+from itl_gym.inference.samplers.draws import ROUGH, Draws, model_stride, reward_noise, solve_draw
 from itl_gym.inference.samplers.mixture import Mixture, draw_component, draw_weights, new_mixture
 from itl_gym.inference.samplers.variates import dirichlet
 from itl_gym.planning.bellman import Plan
@@ -67,6 +68,7 @@ class SparseRows:
 
     def __init__(self, counts: Any, task: Task, prior: Prior) -> None:
         self.task, self.prior, self.counts = task, prior, counts
+        self.recent_values: deque[Array] = deque(maxlen=40)  # of all chains, for their mean
         needed = {prior.poolings[base].name for base in prior.bases}
         needed |= {pooling.parent.name for pooling in prior.poolings if pooling.parent}
         used = np.array([pooling.name in needed for pooling in prior.poolings])
@@ -112,13 +114,10 @@ class SparseRows:
 
     def independent(self, draws: int, rng: np.random.Generator) -> Draws:
         """Return draws given the counts alone."""
-        rows, plan, errors = self.new_rows(), None, known(self.task)[1]
-        result = Draws(np.empty((draws, *self.task.shape)), {})
+        rows, plan, result = self.new_rows(), None, Draws(np.empty((draws, *self.task.shape)), {})
         for number in range(draws):
-            redraw_bases(self.tables, rows, rng)
-            redraw_pairs(self.tables, rows, rng)
-            noise = errors * rng.standard_normal(errors.shape) if errors.any() else errors
-            transitions, plan = self.solve(rows, noise, plan)
+            transitions, noise = self.redraw(rows, rng)
+            plan = solve_draw(self.task, transitions, noise, plan, precision=ROUGH)
             self.keep(result, number, draws, transitions, noise, plan)
         return result
 
@@ -142,14 +141,16 @@ class SparseRows:
     def new_rows(self) -> Rows:
         return Rows(self.indices.copy(), self.tables.counts.copy(), new_mixture(self.prior))
 
-    def solve(self, rows: Rows, noise: Array, plan: Plan | None) -> tuple[Transitions, Plan]:
-        """Return a draw's transitions and optimal plan, starting from `plan`."""
-        task, n_rows = self.task, len(self.indptr) - 1
-        width = task.n_states + 1 + len(self.tables.parents)
-        matrix = sparse.csr_array((rows.data, rows.indices, self.indptr), (n_rows, width), copy=True)
-        matrix.eliminate_zeros()
-        transitions = Transitions.from_sparse(matrix, *task.shape)
-        return transitions, solve_draw(task, transitions, noise, plan)
+    def redraw(self, rows: Rows, rng: np.random.Generator) -> tuple[Transitions, Array]:
+        """Replace `rows` by a fresh draw given the counts. Returns it, and errors for estimated rewards."""
+        _redraw_all(self.tables, rows, rng)
+        return self.transitions(rows), reward_noise(self.task, rng)
+
+    def transitions(self, rows: Rows) -> Transitions:
+        shape = (len(self.indptr) - 1, self.task.n_states + 1 + len(self.tables.parents))
+        matrix = sparse.csr_array((rows.data, rows.indices, self.indptr), shape, copy=True)
+        matrix.eliminate_zeros()  # first, so that there is less to sort
+        return Transitions.from_sparse(matrix, *self.task.shape)
 
     def keep(
         self, result: Draws, number: int, of_total: int, transitions: Transitions, noise: Array, plan: Plan
@@ -158,21 +159,16 @@ class SparseRows:
         result.q[number] = plan.q
         first = result.models[0][0] if number else transitions
         if number % model_stride(of_total, 12 * len(first.data) + first.indptr.nbytes) == 0:
-            result.models[number] = transitions, noise.copy() if noise.any() else noise
+            result.models[number] = transitions, noise if noise.any() else np.broadcast_to(0.0, noise.shape)
 
 
 @kernel
-def redraw_bases(tables: Tables, rows: Rows, rng: np.random.Generator) -> None:
-    """Draw the pooled bases, given the counts."""
+def _redraw_all(tables: Tables, rows: Rows, rng: np.random.Generator) -> None:
+    """Draw the pooled bases, the mixture's weights and every pair's row, given the counts."""
     for base in range(len(tables.parents)):
         if tables.parents[base] >= 0:
             row = tables.bases.shape[1] + base
             _fill(tables, rows, row, tables.parents[base], tables.smoothings[base], np.int64(0), rng)
-
-
-@kernel
-def redraw_pairs(tables: Tables, rows: Rows, rng: np.random.Generator) -> None:
-    """Draw the mixture's weights and every pair's row, given the counts."""
     for row in tables.seen:
         rows.mixture.components[row] = draw_component(rows.mixture, row, rng)
     draw_weights(rows.mixture, tables.seen, rng)

@@ -12,7 +12,7 @@ import gymnasium as gym
 from itl_gym.core import FiniteMDP, Task
 from itl_gym.core.foreign import DEFAULT_DISCOUNT, UnknownModelError, discrete_spaces
 from itl_gym.envs import TabularEnv
-from itl_gym.evaluation.episodes import _TRANSPARENT, _layers, time_limit
+from itl_gym.evaluation.episodes import TRANSPARENT, time_limit, wrapper_layers
 from itl_gym.workflows.specs.syntax import Spec, check_settings, parse, unknown
 from itl_gym.workflows.specs.user_code import described, is_user_code, user_spec
 
@@ -107,8 +107,8 @@ def _world(spec: Spec) -> World:
 
 def _follows_its_model(env: gym.Env) -> bool:
     """Whether nothing stands between the published model, if there is one, and what an agent would meet."""
-    *wrappers, inner = _layers(env)
-    if any(type(wrapper) not in _TRANSPARENT for wrapper in wrappers):
+    *wrappers, inner = wrapper_layers(env)
+    if any(type(wrapper) not in TRANSPARENT for wrapper in wrappers):
         return False
     if hasattr(inner, "P") and not hasattr(inner, "initial_state_distrib"):
         return False
