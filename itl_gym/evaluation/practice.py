@@ -5,10 +5,8 @@ import numpy as np
 from itl_gym.core import Policy
 from itl_gym.core.arrays import Array
 from itl_gym.inference.expert import expert_table
-from itl_gym.inference.pooling import log_marginals
+from itl_gym.inference.habit import fit_habit
 from itl_gym.inference.posterior import Posterior
-
-_STRENGTHS = 4.0 ** np.arange(-2, 6)
 
 
 class Practice:
@@ -23,10 +21,7 @@ class Practice:
 
     def __init__(self, posterior: Posterior) -> None:
         self._posterior, task, visits = posterior, posterior.task, posterior.visits
-        self._overall = task.policy(np.broadcast_to(visits.sum(axis=0) + 0.01, task.shape)).probabilities
-        states, actions = np.nonzero(visits)
-        seen = (states, visits[states, actions], visits.sum(axis=1), self._overall[states, actions])
-        self._strength = max(_STRENGTHS, key=lambda size: log_marginals(*seen, np.full(len(visits), size)).sum())
+        self._overall, self._strength, _ = fit_habit(visits, task)
         guess = np.mean([self._guess(draw) for draw in posterior.kept[:: 1 + len(posterior.kept) // 50]], axis=0)
         self.policy = task.policy(np.where(visits.any(axis=1, keepdims=True), visits, guess))
 

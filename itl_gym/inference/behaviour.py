@@ -7,9 +7,6 @@ import numpy as np
 from itl_gym.core import Task
 from itl_gym.core.arrays import Array
 
-REFUTED = np.log(1 / 20)
-"""The log Bayes factor below which the log contradicts the expert model."""
-
 
 @dataclass(frozen=True)
 class Behaviour:
@@ -37,7 +34,7 @@ class Behaviour:
         )
         if self.contradicted:
             return (
-                f"The commonest actions are not the better ones, so the logged actions carry no information; {score}."
+                f"The behaviour looks like habit, not expertise, so the logged actions carry no information; {score}."
             )
         if self.epsilon is None:
             return f"The logged actions were not used as evidence; {score}."
@@ -61,23 +58,6 @@ def describe_behaviour(q: Array, experts: Array | None, visits: Array, task: Tas
     # A wide ε-ball or a high temperature is as uninformative as a lapse of 1, and shows as no skill.
     uninformative = float(np.mean((experts[:, 2] == 1) | (np.abs(skill) < 0.1)))
     return Behaviour(_interval(skill), uninformative, contradicted, *map(_interval, experts.T))
-
-
-def expert_log_odds(q: Array, visits: Array, task: Task, independent_parts: int) -> float:
-    """Return a log Bayes factor for "commoner actions are better" against "they are habits, better by chance".
-
-    Every expert of our model takes better actions more often. With a long log and a flexible model, the joint
-    posterior could make any habit look optimal by bending the dynamics, so this is tested first, on
-    `[draws, S, A]` Q-values drawn given the transitions alone. In each state the commonest action is
-    compared with those that are clearly rarer.
-    """
-    states, top = np.arange(task.n_states), visits.argmax(axis=1)
-    most = visits[states, top, None]
-    rarer = task.active & (most - visits >= 2 * np.sqrt(most + visits)) & (most > 0)
-    wins = sum(np.sign(draw[states, top, None] - draw) for draw in q) / len(q)
-    compared = rarer.any(axis=1)
-    per_state = np.log1p(0.9 * wins)[compared].mean(axis=1, where=rarer[compared])
-    return float(per_state.sum() * min(1, independent_parts / max(compared.sum(), 1)))
 
 
 def _interval(samples: Array) -> tuple[float, float, float]:

@@ -62,6 +62,15 @@ def new_evidence(
     )
 
 
+def gap_scale(q: Array, visits: Array, task: Task) -> float:
+    """Return the typical shortfall of an action from the best, in `[draws, S, A]` Q-values where there are visits."""
+    states = (visits * task.active).any(axis=1)
+    values, allowed = q[:32, states], task.allowed[states]
+    gaps = (values.max(axis=2, where=allowed, initial=-np.inf, keepdims=True) - values)[:, allowed]
+    gaps = gaps[gaps > 1e-9 * np.abs(values).max(initial=0)]
+    return float(np.median(gaps)) if gaps.size else 1.0
+
+
 def new_expert(evidence: Evidence, rng: np.random.Generator) -> Expert:
     """Return an expert drawn from the prior, not yet scored."""
     n_states, n_actions = evidence.visits.shape
@@ -70,14 +79,18 @@ def new_expert(evidence: Evidence, rng: np.random.Generator) -> Expert:
     return expert
 
 
-def warm_up_weights(evidence: Evidence, weight: float, sweeps: int) -> Array:
-    """Return the weight of the scores in each sweep of a warm-up: from almost none up to `weight`."""
+def full_weight(evidence: Evidence) -> float:
+    return HARD_WEIGHT if evidence.hard else 1.0
+
+
+def warm_up_weights(evidence: Evidence, sweeps: int) -> Array:
+    """Return the weight of the scores in each sweep of a warm-up: from almost none up to their full weight."""
     if evidence.hard:
         first, last = 0.3 / evidence.scale, 1000 / evidence.scale
     else:
-        first, last = min(weight, 0.5 / max(evidence.visits.sum(axis=1).max(), 1)), weight
+        first, last = 0.5 / max(evidence.visits.sum(axis=1).max(), 1), 1
     rising = np.geomspace(first, last, 2 * sweeps // 3)
-    return np.concatenate([rising, np.full(sweeps - len(rising), weight)])
+    return np.concatenate([rising, np.full(sweeps - len(rising), full_weight(evidence))])
 
 
 @inlined

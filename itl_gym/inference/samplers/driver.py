@@ -8,7 +8,7 @@ import numpy as np
 from itl_gym.core import Task
 from itl_gym.core.arrays import Array
 from itl_gym.inference.diagnostics import Mixing, mixing
-from itl_gym.inference.likelihood import HARD_WEIGHT, Evidence, Expert, impossible, warm_up_weights
+from itl_gym.inference.likelihood import Evidence, Expert, full_weight, impossible, warm_up_weights
 from itl_gym.inference.samplers.draws import Draws, joined
 from itl_gym.planning.bellman import Plan
 
@@ -36,10 +36,8 @@ def run_chains(chains: Sequence[Chain], evidence: Evidence, task: Task, draws: i
 
     Each round that falls short serves as warm-up for the next.
     """
-    each, weight = -(-draws // len(chains)), HARD_WEIGHT if evidence.hard else 1.0
+    each, weight = -(-draws // len(chains)), full_weight(evidence)
     most = int(np.clip(WORK / (chains[0].sweep_cost * draws), 2, MAX_THINNING))
-    for chain in chains:
-        _warm_up(chain, evidence, task, weight)
     thin = 1
     while True:  # `thin` at least doubles until it is `most`
         result = joined([chain.sample(each, thin, weight, each * len(chains)) for chain in chains])
@@ -50,9 +48,10 @@ def run_chains(chains: Sequence[Chain], evidence: Evidence, task: Task, draws: i
         thin = min(int(np.ceil(thin * np.clip(1.2 * quality.shortfall, 2, 6))), most)
 
 
-def _warm_up(chain: Chain, evidence: Evidence, task: Task, weight: float) -> None:
+def warmed_up(chain: Chain, evidence: Evidence, task: Task) -> Chain:
+    """Return a chain after tempering it towards the posterior. Raises if hard constraints cannot be met."""
     for patience in (1, 3, 9):
-        chain.warm_up(warm_up_weights(evidence, weight, patience * chain.warm_up_sweeps))
+        chain.warm_up(warm_up_weights(evidence, patience * chain.warm_up_sweeps))
         if not evidence.hard or not chain.expert.scores.any():
-            return
+            return chain
     raise impossible(evidence, chain.expert, chain.plan.q, task)

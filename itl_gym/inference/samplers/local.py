@@ -50,7 +50,7 @@ class LocalChain:
     def __init__(self, space: SparseRows, evidence: Evidence, rng: np.random.Generator) -> None:
         self.space, self.evidence, self.rng = space, evidence, rng
         self.rows, self.expert = space.new_rows(), new_expert(evidence, rng)
-        self.sweep_cost = 30 * MOVES * len(self.rows.data)
+        self.sweep_cost = 15 * MOVES * len(self.rows.data)
         self.transitions, self.noise = space.redraw(self.rows, rng)
         self.plan = solve_draw(space.task, self.transitions, self.noise, precision=ROUGH)
         space.recent_values.append(self._values())
