@@ -9,8 +9,11 @@ from .evaluation.recording import record as record
 from .evaluation.recording import sample_transitions as sample_transitions
 from .evaluation.rollouts import rollout as rollout
 from .inference.expert import epsilon_expert as epsilon_expert
+from .io.logs import read_log as read_log
 from .io.saved import load as load
 from .io.saved import save as save
 from .planning import evaluate as evaluate
 from .planning import solve as solve
 from .workflows.benchmark import benchmark as benchmark
+from .workflows.evaluate_policy import judge_policy as judge_policy
+from .workflows.fit_log import fit_log as fit_log

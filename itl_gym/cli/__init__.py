@@ -9,6 +9,8 @@ import gymnasium
 import typer
 
 from itl_gym.cli.benchmark import benchmark
+from itl_gym.cli.evaluate import evaluate
+from itl_gym.cli.fit import fit
 from itl_gym.cli.record import record
 from itl_gym.cli.reproduce import reproduce
 from itl_gym.cli.terminal import complain
@@ -21,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (benchmark, record, reproduce):
+for _command in (benchmark, record, fit, evaluate, reproduce):
     app.command()(_command)
 
 

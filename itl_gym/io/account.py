@@ -39,6 +39,11 @@ class Account:
             f" {counted(self.episodes, 'episode')}{final}, {len(self.dropped):,} dropped."
         )
 
-    def __str__(self) -> str:
+    @property
+    def lines(self) -> list[str]:
+        """The summary, then a sentence for each reason and each note."""
         reasons = (f"Dropped {counted(count, 'row')}: {reason}." for reason, count in self.reasons.items())
-        return "\n".join([self.summary, *reasons, *self.notes])
+        return [self.summary, *reasons, *self.notes]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)

@@ -29,10 +29,8 @@ def atomic_outputs(folder: PathLike, names: Iterable[str], *, inputs: Iterable[o
     two runs. Other files are left alone. Raises at once if an output is one of `inputs`, of which anything
     but a path (None, a DataFrame) is ignored.
     """
-    folder, names = Path(folder), set(names)
-    sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
-    for name in names:
-        _check_target(folder / name, sources)
+    folder, names, sources = Path(folder), set(names), _paths(inputs)
+    check_outputs(folder, names, inputs=sources)
     with _scratch(folder) as scratch:
         staged, earlier = scratch / "new", scratch / "earlier"
         staged.mkdir()
@@ -50,6 +48,19 @@ def atomic_outputs(folder: PathLike, names: Iterable[str], *, inputs: Iterable[o
                 else:
                     target.unlink(missing_ok=True)
             undo.pop_all()
+
+
+def check_outputs(folder: PathLike, names: Iterable[str], *, inputs: Iterable[object] = ()) -> None:
+    """Raise now, before any long work, if `atomic_outputs` would."""
+    sources = _paths(inputs)
+    for name in names:
+        _check_target(Path(folder, name), sources)
+    with _scratch(Path(folder)):
+        pass
+
+
+def _paths(inputs: Iterable[object]) -> list[Path]:
+    return [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
 
 
 def _check_target(target: Path, sources: Iterable[Path]) -> None:

@@ -12,7 +12,7 @@ from itl_gym.io.formats import Source, read_table
 from itl_gym.io.labels import joined, look_up, read_labels
 from itl_gym.io.limits import MAX_ROWS
 from itl_gym.io.table import Request, Table, no_column
-from itl_gym.io.wording import listing
+from itl_gym.io.wording import labels_of, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +55,28 @@ class Keyed:
         ]
 
 
-def read_keyed(source: Source, task: Task, request: Request, name: str, columns: Mapping[str, Sequence[str]]) -> Keyed:
-    """Read a table whose key columns have the names in `columns`, or else the names of its keys."""
+def read_keyed(
+    source: Source,
+    task: Task,
+    request: Request,
+    name: str,
+    columns: Mapping[str, Sequence[str]],
+    *,
+    keys_first: bool = False,
+    owner: str = "the log",
+) -> Keyed:
+    """Read a table whose key columns have the names in `columns`, or else the names of its keys.
+
+    `keys_first` reverses that preference, for tables with other columns that a log's names could match.
+    `owner` is what messages call the source of the task.
+    """
     optional = [*request.optional, *columns, *(column for names in columns.values() for column in names)]
     table = read_table(source, replace(request, optional=optional), name)
     keys, unknown = {}, {}
     for key, names in columns.items():
         found = names if names and all(column in table for column in names) else [key]
+        if keys_first and key in table and key not in map(str.lower, found):
+            found = [key]
         if found[0] not in table:
             continue
         for column in found:
@@ -69,13 +84,12 @@ def read_keyed(source: Source, task: Task, request: Request, name: str, columns:
         codes, parts = read_labels(table, found, MAX_ROWS)
         table.check(found[0], codes < 0, "is blank")
         labels = [joined(label) for label in parts]
-        size, label_of = (task.n_actions, task.action_name) if key == "action" else (task.n_states, task.state_name)
-        known = [label_of(i) for i in range(size)]
+        known = labels_of(task)[key == "action"]
         positions = look_up(labels, known)
         if (positions < 0).all():
             raise ValueError(
-                f"no {key.replace('_', ' ')} in {table.name} is in the log: it has {listing(labels, 3)}, and the"
-                f" log has {listing(known, 3)}"
+                f"no {key.replace('_', ' ')} in {table.name} is in {owner}: it has {listing(labels, 3)}, and"
+                f" {owner} has {listing(known, 3)}"
             )
         keys[key] = positions[codes]
         unknown[key] = [label for label, position in zip(labels, positions, strict=True) if position < 0]

@@ -23,4 +23,4 @@ def check_shape(name: object, n_states: int, n_actions: int) -> None:
 
 def require_extra(extra: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
-        raise ValueError(f"this needs the {extra} extra: pip install 'itl-gym[{extra}]'")
+        raise ValueError(f'this needs the {extra} extra; in your clone of itl-gym, run: pip install ".[{extra}]"')

@@ -1,19 +1,53 @@
-"""A user's own policy, from a table in the labels of a task."""
+"""A user's own policy, from a saved file or a table in the labels of a task."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from itl_gym.core import Policy, Task
+from itl_gym.core.arrays import Array
 from itl_gym.io.cells import numbers
 from itl_gym.io.formats import Source
 from itl_gym.io.keyed import read_keyed
+from itl_gym.io.saved import is_saved, load_policy
 from itl_gym.io.table import Request
-from itl_gym.io.wording import listing, quoted
+from itl_gym.io.wording import labels_of, listing, quoted
 
 ROUNDING = 0.011
 """How far from 1 a state's probabilities may sum, so that three times 0.33 passes."""
+
+
+@dataclass(frozen=True, eq=False)
+class PartialPolicy:
+    """A policy that may leave some states out.
+
+    Attributes:
+        name: What messages call its source.
+        weights: `[S, A]`; all 0 in the states left out.
+        unknown: The states that it names and the task lacks.
+    """
+
+    name: str
+    task: Task
+    weights: Array
+    unknown: list[str]
+
+    @property
+    def left_out(self) -> list[str]:
+        names = labels_of(self.task)[0]
+        return [names[state] for state in np.flatnonzero(~self.weights.any(axis=1) & ~self.task.terminal)]
+
+    def completed(self, default: Policy | ArrayLike | None) -> Policy:
+        """Return the whole policy, with the rows of `default` in the states left out."""
+        if default is None and self.left_out:
+            raise ValueError(f"{self.name} has no action for state {listing(self.left_out, 3)}")
+        given = self.weights.any(axis=1) | self.task.terminal
+        return self.task.policy(
+            np.where(given[:, None], self.weights, 0 if default is None else self.task.table(default))
+        )
 
 
 def read_policy(
@@ -22,21 +56,53 @@ def read_policy(
     *,
     default: Policy | ArrayLike | None = None,
     state: str | Sequence[str] = "state",
-    action: str = "action",
+    action: str | Sequence[str] = "action",
     skip_unknown: bool = False,
     encoding: str | None = None,
     decimal: str | None = None,
 ) -> Policy:
-    """Return the policy in a table of `state`, `action` and, unless it is deterministic, `probability`.
+    """Return a saved policy, or that in a table of `state`, `action` and, unless deterministic, `probability`.
 
     Args:
         default: `[S, A]` probabilities for the states that the table leaves out.
         state, action: The log's names for these columns, which the table may use too.
         skip_unknown: Skip states that the task lacks even if others are left out, as a misspelling would be.
     """
+    partial = read_partial_policy(source, task, state=state, action=action, encoding=encoding, decimal=decimal)
+    if partial.left_out and partial.unknown and not skip_unknown:
+        raise ValueError(
+            f"{partial.name} has no action for state {listing(partial.left_out, 3)}, and names"
+            f" {listing(partial.unknown, 3)}, which the log lacks"
+        )
+    return partial.completed(default)
+
+
+def read_partial_policy(
+    source: Source | Policy,
+    task: Task,
+    *,
+    state: str | Sequence[str] = "state",
+    action: str | Sequence[str] = "action",
+    encoding: str | None = None,
+    decimal: str | None = None,
+    owner: str = "the log",
+) -> PartialPolicy:
+    """Return what a source says of a task's states. A policy without labels must be in the task's numbering."""
+    name = "the policy" if isinstance(source, Policy) else "the policy table"
+    if is_saved(source):
+        name, (policy, labels) = str(source), load_policy(source)
+        source = policy if labels is None else _as_table(policy, *labels)
+    if isinstance(source, Policy):
+        try:
+            return PartialPolicy(name, task, task.table(source), [])
+        except ValueError as error:
+            raise ValueError(f"{name} does not fit {owner}: {error}") from error
+
     request = Request(optional=["probability"], numeric=["probability"], encoding=encoding, decimal=decimal)
-    columns = {"state": [state] if isinstance(state, str) else state, "action": [action]}
-    keyed = read_keyed(source, task, request, "the policy table", columns)
+    columns = {
+        key: [names] if isinstance(names, str) else names for key, names in (("state", state), ("action", action))
+    }
+    keyed = read_keyed(source, task, request, name, columns, keys_first=True, owner=owner)
     keyed.require("state", "action")
     table, states, actions = keyed.table, keyed.keys["state"], keyed.keys["action"]
     chances = np.ones(len(table))
@@ -47,24 +113,27 @@ def read_policy(
 
     matters = (states >= 0) & ~task.terminal[states]
     taken = matters & (chances > 0)
-    column = action if action in table else "action"
-    table.check(column, taken & (actions < 0), "is not an action in the log")
+    column = "action" if "action" in table else columns["action"][0]
+    table.check(column, taken & (actions < 0), f"is not an action in {owner}")
     table.check(column, taken & ~task.allowed[states, actions], "is not allowed in that state")
     weights = np.zeros(task.shape)
     weights[states[taken], actions[taken]] = chances[taken]
 
     listed = np.isin(np.arange(task.n_states), states[matters])
     if (wrong := listed & (np.abs(weights.sum(axis=1) - 1) > ROUNDING)).any():
-        name, total = quoted(task.state_name(int(wrong.argmax()))), weights[wrong.argmax()].sum()
+        name, total = quoted(labels_of(task)[0][wrong.argmax()]), weights[wrong.argmax()].sum()
         if "probability" not in table:
             raise ValueError(f"{table.name} has {total:g} actions for state {name}, but no column 'probability'")
         raise ValueError(f"the probabilities of state {name} in {table.name} sum to {total:g}, not 1")
-    if (left_out := ~listed & ~task.terminal).any():
-        names = listing([task.state_name(int(s)) for s in np.flatnonzero(left_out)], 3)
-        problem = f"{table.name} has no action for state {names}"
-        if keyed.unknown["state"] and not skip_unknown:
-            raise ValueError(f"{problem}, and names {listing(keyed.unknown['state'], 3)}, which the log lacks")
-        if default is None:
-            raise ValueError(problem)
-        weights[left_out] = task.table(default)[left_out]
-    return task.policy(weights)
+    return PartialPolicy(table.name, task, weights, keyed.unknown["state"])
+
+
+def _as_table(policy: Policy, state_labels: list[str], action_labels: list[str]) -> pd.DataFrame:
+    states, actions = np.nonzero(policy.probabilities)
+    return pd.DataFrame(
+        {
+            "state": pd.Index(state_labels)[states],
+            "action": pd.Index(action_labels)[actions],
+            "probability": policy.probabilities[states, actions],
+        }
+    )

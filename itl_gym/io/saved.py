@@ -1,10 +1,14 @@
 """Saved datasets, policies and models: a zip of one JSON header and plain `.npy` arrays, with no pickle."""
 
 import json
+import os
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from scipy import sparse
@@ -12,20 +16,29 @@ from scipy import sparse
 from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task, Transitions
 from itl_gym.core.arrays import Array
 from itl_gym.io.atomic import PathLike, atomic_file
+from itl_gym.io.wording import labels_of
 
 Saved: TypeAlias = Dataset | Policy | FiniteMDP
 
 FORMAT = 1
 HEADER = "itl-gym.json"
+SUFFIXES = (".itl", ".npz")
 MAX_BYTES = 4 * 2**30
 """The most that a file may hold once unpacked."""
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, RuntimeError)
 
 
-def save(x: Saved, path: PathLike) -> None:
-    """Write a dataset, policy or model to exactly `path`, atomically."""
+def save(x: Saved, path: PathLike, *, task: Task | None = None) -> None:
+    """Write a dataset, policy or model to exactly `path`, atomically.
+
+    A policy saved with its `task` keeps the labels, by which `itl-gym evaluate` fits it to another log.
+    """
     kind, parts = _take_apart(x)
+    labels = {}
+    if task is not None and isinstance(x, Policy):
+        task.table(x)
+        labels = {"labels": labels_of(task)}
     arrays = {name: _narrow(part) for name, part in parts.items() if isinstance(part, np.ndarray)}
     settings = {name: part for name, part in parts.items() if name not in arrays}
     _check_size(sum(array.nbytes for array in arrays.values()))
@@ -35,7 +48,7 @@ def save(x: Saved, path: PathLike) -> None:
     ):
         with archive.open(HEADER, "w") as member:
             header = {"format": FORMAT, "kind": kind, "settings": settings, "arrays": list(arrays)}
-            member.write(json.dumps(header).encode())
+            member.write(json.dumps(header | labels).encode())
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -43,9 +56,31 @@ def save(x: Saved, path: PathLike) -> None:
 
 def load(path: PathLike) -> Saved:
     """Return the dataset, policy or model that `save` wrote, checked as if it were built anew."""
+    with _opened(path) as archive:
+        return _put_together(*_read(archive))
+
+
+def load_policy(path: PathLike) -> tuple[Policy, tuple[list[str], list[str]] | None]:
+    """Return a saved policy, and the labels of its states and actions if it was saved with its task."""
+    with _opened(path) as archive:
+        if not isinstance(policy := _put_together(*_read(archive)), Policy):
+            raise ValueError(f"it holds a {type(policy).__name__}, not a policy")
+        if (labels := json.loads(archive.read(HEADER)).get("labels")) is None:
+            return policy, None
+        states, actions = labels
+        return policy, labels_of(Task(*policy.probabilities.shape, state_labels=states, action_labels=actions))
+
+
+def is_saved(source: object) -> TypeGuard[PathLike]:
+    """Whether a source is a path with the name of a saved file, and so is not a table."""
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in SUFFIXES
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return _put_together(*_read(archive))
+            yield archive
     except (*_DAMAGE, MemoryError) as error:
         raise ValueError(f"cannot load {path}: it is cut short, damaged, or not saved by itl-gym") from error
     except OSError as error:

@@ -4,6 +4,17 @@ import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from itl_gym.core import Task
+
+
+def labels_of(task: Task) -> tuple[list[str], list[str]]:
+    """Return the names of a task's states and actions: its labels, or else the environment's own numbers."""
+    states, actions = (
+        [str(label) for label in labels or range(first, first + size)]
+        for labels, first, size in zip((task.state_labels, task.action_labels), task.offsets, task.shape, strict=True)
+    )
+    return states, actions
+
 
 def quoted(value: object) -> str:
     """Return a value in quotes, shortened, with line breaks and control characters spelled out."""

@@ -156,7 +156,7 @@ def test_a_missing_file_or_extra_is_named(tmp_path, write, monkeypatch):
     with pytest.raises(ValueError, match=r"cannot read .*absent\.csv"):
         read_log(tmp_path / "absent.csv")
     monkeypatch.setattr("itl_gym.io.limits.find_spec", lambda _: None)
-    with pytest.raises(ValueError, match=r"itl-gym\[xlsx\]"):
+    with pytest.raises(ValueError, match=r"pip install \"\.\[xlsx\]"):
         read_log(write("x", "log.xlsx"))
 
 

@@ -108,5 +108,5 @@ def test_missing_and_damaged_datasets_and_a_missing_extra_are_named(store, monke
     with pytest.raises(ValueError, match="cut short or damaged"):
         from_minari("theirs-v0")
     monkeypatch.setattr("itl_gym.io.limits.find_spec", lambda _: None)
-    with pytest.raises(ValueError, match=r"itl-gym\[minari\]"):
+    with pytest.raises(ValueError, match=r"pip install \"\.\[minari\]"):
         from_minari("theirs-v0")

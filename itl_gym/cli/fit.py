@@ -1,0 +1,62 @@
+"""`itl-gym fit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from itl_gym.cli.log_options import LOG_HELP, with_log_options
+from itl_gym.cli.options import AGENT_HELP, Seed
+from itl_gym.cli.terminal import progress_bar, say
+
+if TYPE_CHECKING:
+    from itl_gym.core import Task
+    from itl_gym.evaluation.verdict import Verdict
+    from itl_gym.io.account import Account
+
+
+@with_log_options
+def fit(
+    log: Annotated[str, Argument(help=LOG_HELP)],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for results.")] = Path("out/fit"),
+    agent: Annotated[str, Option(metavar="NAME", help=f"Proposes the policy: {AGENT_HELP}")] = "constrained",
+    seed: Seed = 0,
+    **options: Any,
+) -> None:
+    """Learn a model and a policy from a log, and say whether the policy beats current practice.
+
+    Writes `report.html`, `policy.csv`, `transitions.csv`, the dropped rows, and the saved model and policy.
+
+    Examples:
+
+    ```
+    itl-gym fit log.csv --out out/
+    itl-gym fit visits.xlsx --episode patient --time date --terminal cured
+    itl-gym fit pumps.csv --state wear --state age --rewards costs.csv
+    ```
+    """
+    with progress_bar("Fitting"):
+        from itl_gym.workflows.fit_log import OUTPUTS, fit_log
+
+        findings = fit_log(log, agent=agent, seed=seed, out=out, **options)
+    say_account(findings.account)
+    if findings.verdict:
+        say_verdict(findings.verdict, findings.task)
+    say(findings.advice or str(findings))
+    say(f"Wrote {', '.join(name for name in OUTPUTS if (out / name).exists())} to {out}")
+
+
+def say_account(account: "Account") -> None:
+    summary, *details = account.lines
+    say(summary)
+    for line in details:
+        say(line, "dim")
+    say()
+
+
+def say_verdict(verdict: "Verdict", task: "Task") -> None:
+    from itl_gym.report.findings import units
+
+    say(verdict.headline, "bold")
+    say(str(verdict).removeprefix(verdict.headline).strip())
+    say(f"The policy is worth {verdict.value} and current practice {verdict.practice}, in {units(task)}.")
