@@ -68,6 +68,15 @@ def test_a_bad_policy_is_worse_though_the_log_names_its_state_as_one_of_our_colu
     assert itl_gym.judge_policy(table, log, state="status").verdict.outcome == "worse"
 
 
+def test_a_policy_may_use_the_logs_several_columns():
+    log, names = toy().assign(site="a", next_site="a", force="1"), {"state": ["site", "state"]}
+    names |= {"next_state": ["next_site", "next_state"], "action": ["action", "force"]}
+    apart = pd.DataFrame({"site": "a", "state": ["down", "up"], "action": "push", "force": 1})
+    together = pd.DataFrame({"state": ["a|down", "a|up"], "action": "push|1"})
+    for table in (apart, together):
+        assert itl_gym.judge_policy(table, log, **names).policy.probabilities.tolist() == [[1, 0], [1, 0]]
+
+
 def test_four_steps_cannot_tell():
     assert str(itl_gym.fit_log(toy(1))).startswith("Cannot tell")
 
