@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import inlined, kernel
+from itl_gym.core.compiled import inlined, int64, kernel
 
 
 class Alias(NamedTuple):
@@ -61,7 +61,7 @@ def _pair_slots(table: Alias, stack: Array) -> None:
     """Top up each light slot from a heavy one (Vose 1991). Light slots stack upward, and heavy ones down."""
     for row in range(len(table.indptr) - 1):
         light, heavy = 0, len(stack)
-        for slot in range(np.int64(table.indptr[row]), np.int64(table.indptr[row + 1])):
+        for slot in range(int64(table.indptr[row]), int64(table.indptr[row + 1])):
             if table.thresholds[slot] < 1:
                 stack[light] = slot
                 light += 1

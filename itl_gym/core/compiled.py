@@ -4,12 +4,16 @@ import contextlib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+int64 = cast(Callable[[Any], int], np.int64)
+"""Kernels pass whole numbers through this, or numba compiles a callee again for each literal and each width."""
 
 # Without reference counting (_nrt), passing a tuple of arrays to another kernel costs nothing.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "_nrt": False}

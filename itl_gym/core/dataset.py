@@ -48,7 +48,7 @@ class Dataset:
             if column is not None and np.shape(column) != (size,):
                 raise ValueError(f"{field.name} has shape {np.shape(column)}, but {size} values in a row are needed")
         starts, ends = indices(states, "states"), indices(next_states, "next_states")
-        ended, cut = (frozen(np.zeros(size) if flags is None else flags, bool) for flags in (terminated, truncated))
+        ended, cut = _flags(terminated, "terminated", size), _flags(truncated, "truncated", size)
         if episodes is None:
             breaks = (ended | cut)[:-1] | (ends[:-1] != starts[1:])
             episodes = np.concatenate([[0], np.cumsum(breaks)])[:size]
@@ -84,7 +84,9 @@ class Dataset:
             row = bad.argmax()
             cause = "the state is terminal" if task.terminal[self.states[row]] else "the action is forbidden"
             raise ValueError(f"row {row} of the dataset is in {task.place(pairs[row])}, but {cause}")
-        return pairs, np.where(self.terminated & ~task.terminal[self.next_states], task.n_states, self.next_states)
+        sunk = self.terminated & ~task.terminal[self.next_states]
+        self._check_endings(task, pairs, np.flatnonzero(sunk & (self.next_states != self.states)))
+        return pairs, np.where(sunk, task.n_states, self.next_states)
 
     def counts(self, task: Task) -> Any:
         """Return a sparse `[S·A, S + 1]`: how often each pair led to each state, or to the hidden sink."""
@@ -103,3 +105,26 @@ class Dataset:
     def visits(self, task: Task) -> Array:
         """Return `[S, A]`: how often each action was taken in each state."""
         return self.counts(task).sum(axis=1).reshape(task.shape)
+
+    def _check_endings(self, task: Task, pairs: Array, rows: Array) -> None:
+        """Raise if counting `rows` into the sink, which forgets where they arrived, would change their reward."""
+        if task.rewards is None or not len(rows):
+            return
+        in_sink = task.rewards.on_arrival(pairs[rows], np.full(len(rows), task.n_states))
+        changed = in_sink != task.rewards.on_arrival(pairs[rows], self.next_states[rows])
+        if self.rewards is not None:
+            changed &= ~np.isclose(self.rewards[rows], task.rewards.pair.flat[pairs[rows]] + in_sink)
+        if changed.any():
+            row = rows[changed.argmax()]
+            raise ValueError(
+                f"row {row} of the dataset ends in state {task.state_name(self.next_states[row])}, which is not "
+                "terminal, so the reward for arriving there would be lost; make that state terminal, or give "
+                "rewards by state and action"
+            )
+
+
+def _flags(values: ArrayLike | None, name: str, size: int) -> Array:
+    flags = np.zeros(size, bool) if values is None else np.asarray(values)
+    if flags.dtype != bool and (bad := (flags != 0) & (flags != 1)).any():
+        raise ValueError(f"{name}[{bad.argmax()}] is {flags.item(bad.argmax())!r}; it must be true or false")
+    return frozen(flags, bool)

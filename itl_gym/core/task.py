@@ -121,8 +121,10 @@ class Task:
         """
         weights = np.asarray(choice)
         if weights.ndim == 1:
-            weights = weights[:, None] == np.arange(self.n_actions)
+            weights = indices(weights, "the policy's actions", self.n_actions)[:, None] == np.arange(self.n_actions)
         weights = shaped(weights, self.shape, "the policy") * self.allowed
+        if (bad := weights < 0).any():
+            raise ValueError(f"the policy gives {self.place(int(bad.argmax()))} the weight {weights[bad][0]:g}")
         weights = np.where(weights.any(axis=1, keepdims=True), weights, self.allowed)
         return Policy(weights / weights.sum(axis=1, keepdims=True), self.offsets)
 

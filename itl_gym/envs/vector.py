@@ -31,6 +31,8 @@ class TabularVectorEnv(VectorEnv):
         render_mode: str | None = None,
         behaviour: Policy | None = None,
     ) -> None:
+        if num_envs < 1:
+            raise ValueError(f"num_envs must be at least 1, not {num_envs}")
         self.mdp, self.num_envs, self.behaviour = mdp, num_envs, behaviour
         self.max_episode_steps = checked_limit(max_episode_steps)
         self.render_mode = checked_mode(render_mode)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import wrappers
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.alias import Alias, dense_alias_table, draw
@@ -41,6 +41,8 @@ def time_limit(env: Any) -> int | None:
             limits.append(layer._max_episode_steps)
         elif isinstance(layer, TabularEnv | TabularVectorEnv) and layer.max_episode_steps:
             limits.append(layer.max_episode_steps)
+        elif isinstance(layer, SyncVectorEnv) and all(inner := [time_limit(each) or 0 for each in layer.envs]):
+            limits.append(max(inner))
     return min(limits, default=None)
 
 
@@ -96,13 +98,15 @@ def _play_together(
 ) -> Iterator[Step]:
     """Play in rounds of one episode per copy. Taking whichever finish first would favour short episodes."""
     _, (first_state, first_action) = discrete_spaces(env)
-    mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    # Before Gymnasium 1.3, vector environments of one class overwrite each other's metadata.
+    mode = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
     for first in range(0, episodes, env.num_envs):
         observations, _ = env.reset(seed=int(rng.integers(2**31)))
         playing = first + np.arange(env.num_envs) < episodes
+        resetting = np.zeros(env.num_envs, bool)
         for step in range(1, cap + 1):
             states = np.array(observations) - first_state
-            actions = np.array([act(int(state)) for state in states])
+            actions = np.array([0 if idle else act(int(state)) for state, idle in zip(states, resetting, strict=True)])
             observations, rewards, ended, cut_off, info = env.step(actions + first_action)
             done = ended | cut_off
             for i in np.flatnonzero(playing):
@@ -110,6 +114,7 @@ def _play_together(
                 stopped = cut_off[i] or (step == cap and not ended[i])
                 yield Step(states[i], actions[i], last - first_state, rewards[i], int(first + i), ended[i], stopped)
             playing &= ~done
+            resetting = done & (mode == AutoresetMode.NEXT_STEP)
             if not playing.any():
                 break
             if done.any() and mode == AutoresetMode.DISABLED:

@@ -27,9 +27,10 @@ class Accuracy(NamedTuple):
 
 def q_star_metric(mdp: FiniteMDP, policy: Policy) -> float:
     """Return the sum over states of V*(s) - Σₐ π(a | s)·Q*(s, a) (Benac et al., section 5)."""
-    optimum = solve(mdp)
-    gaps = np.where(mdp.task.active, optimum.q.max(axis=1, keepdims=True) - optimum.q, 0)
-    return float(np.sum(mdp.task.table(policy) * gaps))
+    q, table = solve(mdp).q, mdp.task.table(policy)
+    best = np.broadcast_to(q.max(axis=1, keepdims=True), q.shape)
+    mistakes = (table > 0) & (q < best)
+    return float(table[mistakes] @ (best[mistakes] - q[mistakes]))
 
 
 def accuracy(mdp: FiniteMDP, policy: Policy, epsilon: float) -> Accuracy:
@@ -54,7 +55,7 @@ def normalised_score(mdp: FiniteMDP, policy: Policy, *, horizon: int | None = No
     """Return (value - uniform) / (optimal - uniform): 0 for acting at random and 1 for `solve`'s policy."""
     policies = policy, mdp.task.policy(mdp.task.allowed), solve(mdp).policy
     value, uniform, optimal = (evaluate(mdp, each, horizon=horizon).value for each in policies)
-    return _share(value - uniform, optimal - uniform)
+    return np.nan if np.isclose(optimal, uniform, rtol=1e-9, atol=0) else (value - uniform) / (optimal - uniform)
 
 
 def occupancy(mdp: FiniteMDP, policy: Policy) -> Array:

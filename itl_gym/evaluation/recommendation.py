@@ -47,7 +47,7 @@ def recommend(posterior: Posterior, candidate: Policy) -> Recommendation:
         better[states] = np.mean((gaps * proposed[states]).sum(axis=2) > 1e-9 * np.abs(q).max(), axis=0)
 
     visited, same = logged.any(axis=1), np.isclose(proposed, usual).all(axis=1)
-    change = visited & ~same & (better >= CONFIDENCE)
+    change = visited & ~same & (better >= CONFIDENCE) & ((advantage[0] * proposed).sum(axis=1) > 0)
     settled = visited & ((posterior.probability_best * (usual > 0)).sum(axis=1) >= CONFIDENCE) & same
     status = np.select([task.terminal, change, settled], [TERMINAL, CHANGE, KEEP], TOO_LITTLE)
     policy = task.policy(np.where(change[:, None], proposed, usual))

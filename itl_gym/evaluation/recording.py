@@ -1,5 +1,6 @@
 """Datasets made by following a policy."""
 
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -23,10 +24,13 @@ def record(env: Any, policy: Actor, *, episodes: int, seed: Seed, max_steps: int
     limit or `max_steps`; with neither, at 10,000 steps.
     """
     rng, cap = generator(seed), step_cap(env, episodes, max_steps)
+    _check_size(episodes, episodes)
     if compiled := compiled_form(env, policy):
         columns = _simulate(simulator(compiled[0]), compiled[1], episodes, cap, rng)
     else:
-        steps = np.fromiter(play(env, policy, episodes, cap, rng), [("", kind) for kind in _COLUMNS])
+        played = islice(play(env, policy, episodes, cap, rng), MAX_TRANSITIONS + 1)
+        steps = np.fromiter(played, [("", kind) for kind in _COLUMNS])
+        _check_size(len(steps), episodes)
         steps = steps[np.argsort(steps["f4"], kind="stable")]
         columns = [steps[f"f{i}"] for i in range(len(_COLUMNS))]
     states, actions, successors, rewards, numbers, ended, cut_off = columns
@@ -73,17 +77,21 @@ def sample_transitions(
     )
 
 
+def _check_size(transitions: int, episodes: int) -> None:
+    if transitions > MAX_TRANSITIONS:
+        raise ValueError(f"{episodes:,} episodes would pass the limit of {MAX_TRANSITIONS:,} transitions")
+
+
 def _simulate(world: Simulator, policy: Alias, episodes: int, cap: int, rng: np.random.Generator) -> list[Array]:
     """Return a dataset's columns, filled in blocks because the episodes' lengths are not known ahead."""
     blocks: list[list[Array]] = []
     position, total = np.zeros(3, np.int64), 0
     while position[0] < episodes:
-        if total >= MAX_TRANSITIONS:
-            raise ValueError(f"{episodes:,} episodes would pass the limit of {MAX_TRANSITIONS:,} transitions")
         block = tuple(np.empty(min((episodes - position[0]) * min(cap, 1000), 2**20), kind) for kind in _COLUMNS)
         filled = _fill(world, policy, episodes, cap, position, block, rng)
         blocks.append([column[:filled] for column in block])
         total += filled
+        _check_size(total, episodes)
     return blocks[0] if len(blocks) == 1 else [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
 
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from itl_gym.core import Dataset, FiniteMDP, Policy
-from itl_gym.core.arrays import Array, Seed, generator
+from itl_gym.core.arrays import Array
 from itl_gym.evaluation.practice import Practice
 from itl_gym.inference.fitting import Fitting
 from itl_gym.inference.posterior import Posterior
@@ -63,18 +63,18 @@ class Verdict:
 
     def __str__(self) -> str:
         return (
-            f"{self.headline} Its estimated gain is {self.gain}. {self.thin_decisions:.0%} of its decisions, and "
-            f"{self.thin_gain:.0%} of the gain, rest on actions logged fewer than {THIN} times in their state."
+            f"{self.headline} Its estimated gain is {self.gain}. {self.thin_decisions:z.0%} of its decisions, and "
+            f"{self.thin_gain:z.0%} of the gain, rest on actions logged fewer than {THIN} times in their state."
         )
 
 
-def judge(policy: Policy, dataset: Dataset, posterior: Posterior, *, seed: Seed = 0) -> Verdict:
+def judge(policy: Policy, dataset: Dataset, posterior: Posterior, *, seed: int = 0) -> Verdict:
     """Return the verdict on a policy, given the default agent's posterior for the same log.
 
     Each interval spans those with and without the assumption that the logged actions are an expert's, so a
     verdict of "better" rests on neither. Without it, the models are drawn afresh: none helped choose the policy.
     """
-    rng = generator(seed)
+    rng = np.random.default_rng([seed, 1])  # the agent's own stream would redraw the very models that chose the policy
     plain = Fitting(dataset, posterior.task, "learned", min(MODELS, len(posterior.kept) + 20)).from_transitions(rng)
     beliefs = [plain] if posterior.draws.experts is None else [plain, posterior]
     samples = [_values(policy, belief, rng) for belief in beliefs]

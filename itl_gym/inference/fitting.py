@@ -8,7 +8,7 @@ import numpy as np
 
 from itl_gym.core import Dataset, Task, Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.inference.diagnostics import Mixing
+from itl_gym.inference.diagnostics import Mixing, mixing
 from itl_gym.inference.habit import commoner_is_not_better, habit_fits_better
 from itl_gym.inference.likelihood import Evidence, gap_scale, new_evidence
 from itl_gym.inference.posterior import Diagnostics, Posterior
@@ -90,10 +90,14 @@ class Fitting:
         self.sampler = SAMPLERS[type(self.space)]
         self.usual_draws = 1000 if isinstance(self.space, DenseRows) else 4 * int(np.clip(1e6 // n_pairs, 16, 100))
         self.draws = draws or self.usual_draws
+        self._mixture_is_sampled = isinstance(self.space, DenseRows) and prior == "learned"
 
     def from_transitions(self, rng: np.random.Generator, note: str | None = None) -> Posterior:
         """Return the posterior that ignores why the actions were chosen."""
-        return self._independent("independent", self.space.independent(self.draws, rng), self.space.mean(), 0, note)
+        draws = self.space.independent(self.draws, rng)
+        # With few rows, the mixture's weights are known less well from their fit than from this many draws.
+        mean = _mean(draws) if self._mixture_is_sampled and len(draws.models) >= 400 else self.space.mean()
+        return self._independent("independent", draws, mean, 0, note)
 
     def from_actions(self, given: tuple[float | None, ...], rng: np.random.Generator) -> Posterior:
         """Return the posterior under the expert likelihood, with ε, temperature and lapse learned unless given."""
@@ -150,21 +154,22 @@ class Fitting:
     def _mixed(self, draws: Draws, quality: Mixing, chain: Chain, weight: float) -> Posterior:
         softened = f"the logged actions were given {weight:.0%} of their weight, so that the chains would mix"
         notes = self.space.approximation, chain.approximation, softened if weight < 1 else None
-        least, median = min(quality.least_effective, self.draws), min(quality.median_effective, self.draws)
-        diagnostics = self._diagnostics(self.sampler.name, CHAINS, quality.r_hat, least, median, weight, notes)
+        diagnostics = self._diagnostics(self.sampler.name, CHAINS, quality, weight, notes)
         # Sparse draws list different successors, so their mean would be dense.
         mean = self.space.mean() if isinstance(self.space, SparseRows) else _mean(draws)
         return Posterior(self.task, draws.take(self.draws), mean, diagnostics, self.visits)
 
     def _independent(self, name: str, draws: Draws, mean: Transitions, weight: float, note: str | None) -> Posterior:
-        diagnostics = self._diagnostics(name, 1, 1.0, self.draws, self.draws, weight, (self.space.approximation, note))
+        quality = Mixing(1.0, self.draws, self.draws, 0, 0)
+        if self._mixture_is_sampled and self.draws >= 100:
+            quality = mixing(draws.q, self.task, 1)  # the prior's weights carry over from one draw to the next
+        diagnostics = self._diagnostics(name, 1, quality, weight, (self.space.approximation, note))
         return Posterior(self.task, draws, mean, diagnostics, self.visits)
 
-    def _diagnostics(
-        self, name: str, chains: int, r_hat: float, least: float, median: float, weight: float, notes: tuple
-    ) -> Diagnostics:
-        discount = sampling_discount(self.task)
-        return Diagnostics(name, self.draws, chains, r_hat, least, median, discount, weight, tuple(filter(None, notes)))
+    def _diagnostics(self, name: str, chains: int, quality: Mixing, weight: float, notes: tuple) -> Diagnostics:
+        least, median = min(quality.least_effective, self.draws), min(quality.median_effective, self.draws)
+        discount, words = sampling_discount(self.task), tuple(filter(None, notes))
+        return Diagnostics(name, self.draws, chains, quality.r_hat, least, median, discount, weight, words)
 
 
 def _space(counts: Any, task: Task, prior: PriorSetting, work: float, *, may_share: bool) -> Space:

@@ -14,7 +14,7 @@ from itl_gym.inference.pooling import log_marginals
 
 REFUTED = np.log(1 / 20)
 MISFIT = 2.0
-"""Nats per state by which the fitted expert must trail a habit. It has fitted the dynamics to suit, so it should lead."""
+"""Nats per state by which the fitted expert must trail a habit. With dynamics fitted to suit, it should lead."""
 _STRENGTHS = 4.0 ** np.arange(-2, 6)
 
 
@@ -43,7 +43,7 @@ def commoner_is_not_better(q: Array, visits: Array, task: Task, independent_part
     # Each log Bayes factor against a coin toss is capped for safety, and corrected for the noise of the draws.
     factors = np.log1p(0.9 * lead) + 0.26 / len(q)
     per_state = np.bincount(states)
-    log_odds = np.sum(factors / per_state[states]) * min(1, independent_parts / max(np.count_nonzero(per_state), 1))
+    log_odds = np.sum(factors / per_state[states]) * min(1, independent_parts / max(len(set(states)), 1))
     return bool(log_odds < REFUTED)
 
 

@@ -191,7 +191,7 @@ def move_parameter(
 def impossible(evidence: Evidence, expert: Expert, q: Array, task: Task) -> ValueError:
     """Return the error that names the constraint that `q` breaks most."""
     state, epsilon = int(expert.scores.argmin()), expert.parameters[0]
-    actions = np.flatnonzero(task.allowed[state])
+    actions = np.flatnonzero(task.allowed[state]).tolist()
     best = q[state, actions].max()
     action = max(actions, key=lambda action: breach(evidence, q, state, action, best, epsilon))
     return unmet_constraint(task, state * task.n_actions + action, evidence.visits[state, action] > 0, epsilon)

@@ -60,7 +60,7 @@ def _common_moves(counts: Any, task: Task, n_kinds: int) -> tuple[Array, Array]:
         commonest = np.argsort(-times, kind="stable")[: MAX_MOVES + 1]
         moves[kind, : len(commonest)], margins[kind, : len(commonest)] = found[commonest], times[commonest]
     margins -= margins[:, -1:]
-    n_moves = max(1, np.count_nonzero(margins.any(axis=0)))
+    n_moves = max(1, int(margins.any(axis=0).sum()))
     moves, margins = moves[:, :n_moves], margins[:, :n_moves]
     own = np.zeros((counts.shape[0], n_moves), int)
     np.add.at(own, entries.row, moves[kinds] == steps[:, None])

@@ -16,6 +16,7 @@ from itl_gym.inference.moves import Moves
 
 _LIKENESSES = (1.0, 8.0, 64.0, 1000.0)
 _SMOOTHINGS = 4.0 ** np.arange(6, -2, -1)
+_CLEAR_GAIN = 3.0
 _ENTRIES_TO_FIT = 20_000
 
 
@@ -85,8 +86,8 @@ def learned_poolings(counts: Any, task: Task) -> dict[str, Pooling]:
     """Return the bases on offer, parents first, each smoothed as much as best predicts rows left out."""
     poolings = {"uniform": uniform_pooling(counts, task)}
 
-    def learn(build: Callable[[Array], Pooling]) -> Pooling:
-        pooling = _best(counts, build)
+    def learn(build: Callable[[Array], Pooling], kinds: int = 1) -> Pooling:
+        pooling = _best(counts, build, kinds)
         return poolings.setdefault(pooling.name, pooling)
 
     if not counts.nnz:
@@ -99,11 +100,11 @@ def learned_poolings(counts: Any, task: Task) -> dict[str, Pooling]:
             poolings["continuing"] = _even("continuing", 0 * pairs, np.append(~task.terminal, False)[None] * 1.0)
             parent = poolings["endings"] = _endings(counts, ends, poolings["continuing"])
         everything = learn(partial(_by_group, "all rows", counts, 0 * pairs, parent))
-        learn(partial(_by_group, "action", counts, actions, everything))
+        learn(partial(_by_group, "action", counts, actions, everything), task.n_actions)
         moves = Moves(_summed(counts, states, np.ones(len(pairs))), task)
         parent = learn(partial(_by_move, "move", counts, states, moves, everything))
         learn(partial(_by_group, "state", counts, states, parent))
-    learn(partial(_by_move, "action and move", counts, pairs, Moves(counts, task), parent))
+    learn(partial(_by_move, "action and move", counts, pairs, Moves(counts, task), parent), task.n_actions)
     return poolings
 
 
@@ -121,7 +122,8 @@ def blurred(concentration: float, evidence: Array) -> Array:
     return 1 / (1 / concentration + 1 / evidence)
 
 
-def _best(counts: Any, build: Callable[[Array], Pooling]) -> Pooling:
+def _best(counts: Any, build: Callable[[Array], Pooling], kinds: int) -> Pooling:
+    """Return the likeliest pooling, with a smoothing for each of `kinds` groups in turn: 1, or one per action."""
     visits = counts.sum(axis=1)
     entries = counts.tocoo()
     sample = np.random.default_rng(0).random(len(visits))[entries.row] < _ENTRIES_TO_FIT / counts.nnz
@@ -134,10 +136,15 @@ def _best(counts: Any, build: Callable[[Array], Pooling]) -> Pooling:
         parent = pooling.parent.base(rows, columns, seen, visits)
         evidence = pooling.evidence(visits)
         pooled = pooling.others(rows, columns, seen) + pooling.smoothing[pooling.groups[rows]] * parent
-        for smoothing in _SMOOTHINGS:
+        scores = np.empty((len(_SMOOTHINGS), kinds))
+        for score, smoothing in zip(scores, _SMOOTHINGS, strict=True):
             bases = (pooled + smoothing * parent) / (evidence[rows] + smoothing)
-            score = log_marginals(rows, seen, visits, bases, blurred(likeness, evidence + smoothing)).sum()
-            candidates.append((score, replace(pooling, smoothing=pooling.smoothing + smoothing)))
+            by_row = log_marginals(rows, seen, visits, bases, blurred(likeness, evidence + smoothing))
+            score[:] = by_row.reshape(-1, kinds).sum(axis=0)
+        # A kind departs from the common choice only on clear evidence.
+        scores[scores.sum(axis=1).argmax()] += _CLEAR_GAIN
+        chosen = np.resize(_SMOOTHINGS[scores.argmax(axis=0)], len(pooling.smoothing))
+        candidates.append((scores.max(axis=0).sum(), replace(pooling, smoothing=pooling.smoothing + chosen)))
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 

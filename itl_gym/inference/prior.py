@@ -21,11 +21,11 @@ PriorSetting = float | Literal["learned"]
 
 SUPPORTS = (2, 3, 4, 6)
 POOLED_CONCENTRATIONS = (0.005, 2.0, 12.0, 50.0, 200.0, np.inf)
-POOLED_WEIGHT, SUPPORT_WEIGHT = 0.04, 0.5
+POOLED_WEIGHT, SUPPORT_WEIGHT = 0.04, 0.45
 """Before any data: the share of rows that are like others and, of the rest, the share with a small support."""
-CONTINUING_WEIGHT, CONTINUING_WEIGHT_WITH_GOAL = 0.1, 0.85
+CONTINUING_WEIGHT, CONTINUING_WEIGHT_WITH_GOAL = 0.03, 0.85
 """The share of rows that never end the episode. An ending that is rewarded is a goal, and goals are hard to reach."""
-STRENGTH, WEAK_STRENGTH = 6.0, 1.0
+STRENGTH, WEAK_STRENGTH = 3.0, 1.0
 """How many rows that expectation is worth. The weaker is used where the log clearly overrules it."""
 STRATUM_STRENGTH = 2.0
 """How many rows the weights of all rows are worth in a stratum: one action's rows, or those seen about as often."""

@@ -35,6 +35,7 @@ def _pair_means(pairs: Array, rewards: Array, task: Task) -> Rewards:
     freedom, seen = np.maximum(counts - 1, 0), counts > 0
     pooled = squares.sum() / freedom.sum() if freedom.any() else rewards.var()
     noise = ((squares + BORROWED_FREEDOM * pooled) / (freedom + BORROWED_FREEDOM) / np.maximum(counts, 1))[seen]
+    noise *= 1 + 3 / (freedom.sum() or np.inf)  # for Student's tails
 
     # Each seen pair is predicted from the others alone, so that the misses show how far pairs really differ.
     states, actions = np.divmod(np.arange(size), task.n_actions)
@@ -46,14 +47,32 @@ def _pair_means(pairs: Array, rewards: Array, task: Task) -> Rewards:
         others = np.bincount(groups, weights)[groups] - weights
         effect = (np.bincount(groups, misses)[groups] - misses) / (others + 0.5)
         if effect.any() and (explained := misses @ effect) > 0:
-            expected += effect * min(explained / (weights @ effect**2), 1.5)
-    misses = (means - expected)[seen]
-    spread = np.average(misses**2 - noise, weights=weights[seen] ** 2)
-    # The estimate of the spread is itself noisy, and too small a one would hide real differences.
-    spread = max(spread, 0) + np.sqrt(2 / np.sum(np.maximum(noise, 1e-100) ** -2.0))
-
-    trust = np.zeros(size)
-    trust[seen] = spread / (spread + noise)
-    estimates = np.where(trust == 1, means, expected + trust * (means - expected))
-    errors = np.sqrt(spread * (1 - trust))
+            expected += effect * np.minimum(explained / (weights @ effect**2), 1.5)
+    trust, variances = _shrinkage((means - expected)[seen], noise, rewards.std() or 1e-50)
+    estimates, errors = expected.copy(), np.full(size, variances[-1] ** 0.5)
+    estimates[seen], errors[seen] = means[seen] + (1 - trust) * (expected - means)[seen], variances[:-1] ** 0.5
     return Rewards(estimates.reshape(task.shape), np.zeros(task.n_states + 1), errors=errors.reshape(task.shape))
+
+
+def _shrinkage(misses: Array, noise: Array, scale: float) -> tuple[Array, Array]:
+    """Return the weight of each pair's own mean, and the posterior variances: those pairs', then an unseen one's.
+
+    The spread of the true rewards about their predictions is integrated out, under a half-Cauchy prior.
+    """
+    size, squares = len(misses), misses**2
+    spreads = np.geomspace(1e-4, 5, 120) * scale
+    scores = np.array([-np.sum(np.log(each**2 + noise) + squares / (each**2 + noise)) / 2 for each in spreads])
+    scores += np.log(spreads**2 / (scale**2 + spreads**2))  # less the degree of freedom that the overall mean takes
+    chances = np.exp(scores - scores.max())
+    spreads, chances = spreads[chances > 1e-4] ** 2, chances[chances > 1e-4] / chances[chances > 1e-4].sum()
+
+    trust, squared_trust, variances = np.zeros((3, size))
+    for spread, chance in zip(spreads, chances, strict=True):
+        # A pair that stands out too far for chance, such as the only one that pays, has a spread of its own.
+        own = np.maximum(spread, squares - 2 * np.log(np.e * size) * (spread + noise))
+        share = own / (own + noise)
+        trust += chance * share
+        squared_trust += chance * share**2
+        variances += chance * noise * (share + (1 - share) / size)
+    variances += np.maximum(squared_trust - trust**2, 0) * squares * (noise > 0)
+    return trust, np.append(variances, chances @ spreads + (chances @ spreads + noise.mean()) / size)

@@ -29,6 +29,10 @@ def solve_batch(
         raise ValueError(f"a batch needs a discount from 0 to below 1, not {discount}")
     n_models, n_states, n_actions, _ = dense.shape
     mask = np.broadcast_to(np.asarray(True if allowed is None else allowed, bool), (n_states, n_actions))
+    if (stuck := ~mask.any(axis=1)).any():
+        raise ValueError(f"state {stuck.argmax()} allows no action")
+    if np.shape(rewards) not in (mask.shape, dense.shape[:3]):
+        raise ValueError(f"rewards must have shape {mask.shape} or {dense.shape[:3]}, not {np.shape(rewards)}")
     q = np.array(np.broadcast_to(rewards, dense.shape[:3]), float, order="C")
     layout = Transitions.from_sparse(np.ones((n_states * n_actions, n_states)), n_states, n_actions)
     model = kernel_model(layout, q[0], mask, discount)

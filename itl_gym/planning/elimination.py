@@ -10,7 +10,7 @@ import numpy as np
 
 from itl_gym.core import Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import inlined, kernel
+from itl_gym.core.compiled import inlined, int64, kernel
 from itl_gym.planning.bellman import Model, Plan, adopt, backup
 
 SMALLEST_PIVOT = 1e-150
@@ -40,9 +40,9 @@ def suits_elimination(transitions: Transitions) -> bool:
 @kernel
 def policy_iteration(model: Model, plan: Plan, band: Band) -> None:
     """Make `plan` optimal, starting from its values. The model has no bases and a discount below 1."""
-    backup(model, plan, np.int64(0))
+    backup(model, plan, int64(0))
     adopt(plan)
-    backup(model, plan, np.int64(0))
+    backup(model, plan, int64(0))
     for step in range(1000 + 10 * len(plan.actions)):  # each step strictly improves; a few are usual
         load(model, plan.actions, band, plan.values)
         eliminate(band, plan.values)
@@ -123,4 +123,4 @@ def _substitute(band: Band, values: Array) -> None:
 
 @inlined
 def _origin(band: Band, row: int) -> np.uint64:
-    return np.uint64(np.int64(row) * band.stride + band.width)
+    return np.uint64(int64(row) * band.stride + band.width)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, kernel
+from itl_gym.core.compiled import helper, int64, kernel
 from itl_gym.planning.bellman import Model, Plan, adopt, backup, pair_value, value_bases
 
 ROUNDING = 4e-15
@@ -28,7 +28,7 @@ def _iterate(model: Model, plan: Plan, spare: Array, tolerance: float, ends: boo
     n_states, n_actions = model.allowed.shape
     reach = model.discount / (1 - model.discount) if model.discount < 1 else 1.0
     while sweeps > 0:
-        changed = backup(model, plan, np.int64(0))
+        changed = backup(model, plan, int64(0))
         low, high, size = (0.0, 0.0, 0.0) if ends else (np.inf, -np.inf, 0.0)
         for state in range(n_states):
             best = plan.q[state, plan.actions[state]]

@@ -34,8 +34,8 @@ def solve(mdp: FiniteMDP, *, tolerance: float | None = None) -> Solution:
 
     Values (or the gain) are within `tolerance` of optimal: by default 1e-11 of the largest reward, or as near
     as rounding allows. At discount 1, and for average reward on a chain too slow or divided to certify, the
-    policy is the optimal one at discount 1 - 1e-9 and its values are exact. Such a policy finishes an
-    episode when stalling is worth the same.
+    policy is the optimal one at discount 1 - 1e-9 and its values are exact. Such a policy collects a
+    final reward rather than stall for ever on the way to it.
     """
     task, transitions, rewards = mdp.task, mdp.transitions, mdp.expected_rewards
     if tolerance is None:
@@ -48,7 +48,7 @@ def solve(mdp: FiniteMDP, *, tolerance: float | None = None) -> Solution:
 
     if not average:
         optimise(transitions, model, plan, tolerance, ends=ends)
-        if task.discount < 1:
+        if task.discount <= NEAR_ONE:
             return Solution(**vars(summarise(task, values, plan.q)), policy=task.policy(plan.actions))
     elif (gain := iterate(model, plan, tolerance, ends=ends)) is not None:
         return Solution(**vars(relative_values(task, values, plan.q, gain)), policy=task.policy(plan.actions))

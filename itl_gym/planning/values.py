@@ -23,7 +23,7 @@ class Values:
 
     Attributes:
         values: `[S]`. Under the average criterion, relative values whose start-weighted mean is 0.
-        q: `[S, A]`; 0 in terminal states and -inf for forbidden actions.
+        q: `[S, A]`; -inf for forbidden actions. Terminal states have 0, shifted like `values` if those are relative.
         value: The start-weighted return or, under the average criterion, gain.
     """
 
@@ -69,6 +69,11 @@ def evaluate(mdp: FiniteMDP, policy: Policy, *, horizon: int | None = None, disc
 def summarise(task: Task, values: Array, q: Array) -> Values:
     """Return state and action values in their public form."""
     starts = task.initial > 0
+    if values[starts].max() == np.inf and values[starts].min() == -np.inf:
+        raise ValueError(
+            "at discount 1 the return is undefined, because the policy gains for ever from some starts and loses "
+            "for ever from others; use a discount below 1 or the average criterion"
+        )
     return Values(values, np.where(task.allowed, q, -np.inf), float(task.initial[starts] @ values[starts]))
 
 

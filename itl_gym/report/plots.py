@@ -91,6 +91,28 @@ def line_plot(
     return figure
 
 
+@rc_context(STYLE)
+def box_plot(frame: pd.DataFrame, *, value: str, by: str, panels: str, label: str) -> Figure:
+    """Return the spread of a `value` that is 0 or more: quartiles and the middle 90%, for each value of `by`.
+
+    The axis is linear up to 1 and logarithmic beyond, so that exact zeros show beside large values.
+    """
+    names, parts = list(dict.fromkeys(frame[by])), list(frame.groupby(panels, sort=False))
+    figure, grid = panel_grid(len(parts), 2, (4.4, 0.7 + 0.27 * len(names)), sharex=True, sharey=True)
+    for axes, (title, part) in zip(grid, parts, strict=True):
+        for place, name in enumerate(names):
+            colour = COLOURS[place % len(COLOURS)]
+            low, first, median, third, high = part[value][part[by] == name].quantile([0.05, 0.25, 0.5, 0.75, 0.95])
+            axes.hlines([place] * 2, [low, first], [high, third], color=colour, linewidth=[1, 7])
+            axes.plot(median, place, "o", color="white", markeredgecolor=colour, markersize=5)
+        axes.set_xscale("symlog", linthresh=1, linscale=0.5)
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda tick, _: f"{tick:,g}"))
+        axes.set(title=str(title), yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6))
+        axes.grid(True, axis="x")
+    figure.supxlabel(label, fontsize="medium")
+    return figure
+
+
 def panel_grid(count: int, columns: int, size: tuple[float, float], **sharing: Any) -> tuple[Figure, list[Axes]]:
     """Return a figure with `count` axes, each of `size` inches, at most `columns` to a row."""
     columns = max(1, min(columns, count))

@@ -6,14 +6,14 @@ from typing import Any
 from itl_gym.core import Policy, Task
 from itl_gym.evaluation.practice import Practice
 from itl_gym.evaluation.rollouts import Rollout
-from itl_gym.evaluation.verdict import Verdict
+from itl_gym.evaluation.verdict import Verdict, judge
 from itl_gym.io.account import Account
 from itl_gym.io.formats import Source
 from itl_gym.io.policies import PartialPolicy, read_partial_policy
 from itl_gym.io.sources import LogSource, as_log
 from itl_gym.io.wording import counted, listing
 from itl_gym.workflows.benchmark.arena import ROLLOUTS, exact_return, sampled_return
-from itl_gym.workflows.evidence import default_agent, obstacle, verdict_on
+from itl_gym.workflows.evidence import default_agent, obstacle
 from itl_gym.workflows.specs import World, make_world
 
 
@@ -62,7 +62,7 @@ def judge_policy(policy: Source | Policy, log: LogSource, *, seed: int = 0, **op
     posterior = default_agent(read, seed).posterior_
     whole = partial.completed(Practice(posterior).policy)
     notes = _notes(partial, "the log", "follows current practice")
-    return Judgement(verdict_on(whole, read, posterior, seed), whole, read.task, read.account, notes)
+    return Judgement(judge(whole, read.dataset, posterior, seed=seed), whole, read.task, read.account, notes)
 
 
 def score_policy(policy: Source | Policy, env: Any, *, episodes: int | None = None, seed: int = 0) -> Score:

@@ -1,11 +1,6 @@
 """What a log can show about a policy. Fitting and evaluating share this, so that their verdicts agree."""
 
-import numpy as np
-
 from itl_gym.agents import ConstrainedPosterior
-from itl_gym.core import Policy
-from itl_gym.evaluation.verdict import Verdict, judge
-from itl_gym.inference.posterior import Posterior
 from itl_gym.io.logs import Log
 
 
@@ -28,8 +23,3 @@ def default_agent(log: Log, seed: int) -> ConstrainedPosterior:
             " below 1, or mark the endings with terminal states or a terminated column"
         )
     return ConstrainedPosterior(seed=seed).fit(log.dataset, log.task)
-
-
-def verdict_on(policy: Policy, log: Log, posterior: Posterior, seed: int) -> Verdict:
-    # With the agent's own seed, the verdict would redraw the very models that chose the policy.
-    return judge(policy, log.dataset, posterior, seed=np.random.default_rng([seed, 1]))

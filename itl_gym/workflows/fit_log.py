@@ -8,6 +8,7 @@ import numpy as np
 
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.evaluation.recommendation import recommend
+from itl_gym.evaluation.verdict import judge
 from itl_gym.inference.fitting import Fitting
 from itl_gym.io.atomic import PathLike, atomic_outputs, check_outputs
 from itl_gym.io.csv_files import write_csv
@@ -15,7 +16,7 @@ from itl_gym.io.logs import Log
 from itl_gym.io.saved import save
 from itl_gym.io.sources import LogSource, as_log
 from itl_gym.report.findings import Findings
-from itl_gym.workflows.evidence import default_agent, obstacle, verdict_on
+from itl_gym.workflows.evidence import default_agent, obstacle
 from itl_gym.workflows.specs import agent_spec, make_agent
 from itl_gym.workflows.specs.user_code import described
 
@@ -64,7 +65,7 @@ def _findings(log: Log, proposer: Any, label: str, seed: int) -> Findings:
         if isinstance(own := getattr(proposer, "model_", None), FiniteMDP):
             model = FiniteMDP(posterior.task, own.transitions)
     recommendation = recommend(posterior, candidate)
-    verdict = verdict_on(recommendation.policy, log, posterior, seed)
+    verdict = judge(recommendation.policy, log.dataset, posterior, seed=seed)
     return Findings(log, model, label, posterior, recommendation, verdict)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from itl_gym.core import Task, Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, inlined, kernel
+from itl_gym.core.compiled import helper, inlined, int64, kernel
 from itl_gym.inference.frequencies import feasible_lists
 from itl_gym.inference.prior import Prior, row_concentrations
 from itl_gym.inference.samplers.draws import Draws, known, model_stride, sampling_discount
@@ -134,7 +134,7 @@ class DenseRows:
 @helper
 def redraw(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> None:
     """Replace a row, its component and its reward by a fresh draw given the counts."""
-    start, stop = np.int64(rows.model.indptr[row]), np.int64(rows.model.indptr[row + 1])
+    start, stop = int64(rows.model.indptr[row]), int64(rows.model.indptr[row + 1])
     c = rows.mixture.components[row] = draw_component(rows.mixture, row, rng)
     missing, base = tables.supports[c], tables.bases[tables.base_of[c]]
     if missing:
@@ -163,7 +163,7 @@ def nudge(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> Non
     restoring a fresh sum, redrawing some of the variates and dividing again is a Gibbs step.
     """
     data = rows.model.data
-    start, stop = np.int64(rows.model.indptr[row]), np.int64(rows.model.indptr[row + 1])
+    start, stop = int64(rows.model.indptr[row]), int64(rows.model.indptr[row + 1])
     size = 0.0
     for k in range(start, stop):
         size += rows.alphas[k]

@@ -42,7 +42,8 @@ def run_chains(chains: Sequence[Chain], evidence: Evidence, task: Task, draws: i
     while True:  # `thin` at least doubles until it is `most`
         result = joined([chain.sample(each, thin, weight, each * len(chains)) for chain in chains])
         quality = mixing(result.q, task, len(chains))
-        if quality.adequate or thin == most:
+        hopeless = thin > 1 and thin * quality.shortfall > 2 * most  # a first round may still be warming up
+        if quality.adequate or hopeless or thin == most:
             return result, quality
         del result
         thin = min(int(np.ceil(thin * np.clip(1.2 * quality.shortfall, 2, 6))), most)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, inlined
+from itl_gym.core.compiled import helper, inlined, int64
 from itl_gym.inference.prior import Prior
 from itl_gym.inference.samplers.variates import dirichlet, pick
 
@@ -52,4 +52,4 @@ def draw_weights(mixture: Mixture, rows: Array, rng: np.random.Generator) -> Non
     for row in rows:
         mixture.tallies[mixture.strata[row], mixture.components[row]] += 1
     for stratum in range(n_strata):
-        dirichlet(mixture.tallies[stratum], np.int64(0), size, mixture.weights[stratum], rng)
+        dirichlet(mixture.tallies[stratum], int64(0), size, mixture.weights[stratum], rng)

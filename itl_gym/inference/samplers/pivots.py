@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, inlined
+from itl_gym.core.compiled import helper, inlined, int64
 from itl_gym.planning.bellman import Model, Plan, backup, choose, pair_value, row_mean
 
 
@@ -39,8 +39,8 @@ def rebuild(model: Model, plan: Plan, inverse: Inverse) -> None:
         for other in range(n_states):
             inverse.columns[state, other] = state == other
     for state in range(n_states):
-        _pivot(model, plan, inverse, np.int64(0), state, plan.actions[state])
-        commit(model, inverse, np.int64(1))
+        _pivot(model, plan, inverse, int64(0), state, plan.actions[state])
+        commit(model, inverse, int64(1))
     for state in range(n_states):
         plan.values[state] = plan.q[state, plan.actions[state]]
 
@@ -52,13 +52,13 @@ def resolve(model: Model, plan: Plan, trial: Plan, inverse: Inverse, state: int,
     for other in range(n_states):
         trial.values[other] = plan.values[other]
         trial.actions[other] = inverse.following[other] = plan.actions[other]
-    updates = _pivot(model, trial, inverse, np.int64(0), state, action)
+    updates = _pivot(model, trial, inverse, int64(0), state, action)
     for other in range(n_actions):  # the likeliest further change, checked before paying for a whole backup
         trial.q[state, other] = pair_value(model, state, other, trial.values)
     best = choose(model, trial, state)
     if best != action:
         updates = _pivot(model, trial, inverse, updates, state, best)
-    while backup(model, trial, np.int64(0)):
+    while backup(model, trial, int64(0)):
         for other in range(n_states):
             if trial.actions[other] != inverse.following[other]:
                 if updates == len(inverse.rows):

@@ -16,11 +16,11 @@ from scipy import sparse
 from itl_gym.core import Task, Transitions
 from itl_gym.core.alias import Alias, alias_table, draw, leftover
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, kernel
+from itl_gym.core.compiled import helper, int64, kernel
 from itl_gym.inference.frequencies import normalised
 from itl_gym.inference.prior import SUPPORTS, Prior
 from itl_gym.inference.samplers.draws import ROUGH, Draws, model_stride, reward_noise, solve_draw
-from itl_gym.inference.samplers.mixture import Mixture, draw_component, draw_weights, new_mixture
+from itl_gym.inference.samplers.mixture import Mixture, draw_component, new_mixture
 from itl_gym.inference.samplers.variates import dirichlet
 from itl_gym.planning.bellman import Plan
 
@@ -49,7 +49,6 @@ class Tables(NamedTuple):
     supports: Array
     means: Alias
     rows: Array
-    seen: Array
     n_states: int
 
 
@@ -108,7 +107,6 @@ class SparseRows:
             self.prior.supports,
             alias_table(self.mean_bases.indptr, self.mean_bases.indices, self.mean_bases.data),
             np.flatnonzero(task.active),
-            np.flatnonzero(counts.sum(axis=1)),
             task.n_states,
         )
 
@@ -126,7 +124,7 @@ class SparseRows:
         tables, counts = self.tables, self.counts
         visits, n_seen = counts.sum(axis=1), np.diff(counts.indptr)
         per_count, per_successor, shares = np.zeros_like(visits), np.zeros_like(visits), np.zeros(tables.bases.shape)
-        for c, members in enumerate(self.prior.memberships().T):
+        for c, members in enumerate(self.prior.memberships().T * self.task.active.ravel()):
             weight = members / (visits + tables.concentrations[c])
             per_count += weight
             per_successor += weight * (tables.supports[c] > 0)
@@ -143,6 +141,8 @@ class SparseRows:
 
     def redraw(self, rows: Rows, rng: np.random.Generator) -> tuple[Transitions, Array]:
         """Replace `rows` by a fresh draw given the counts. Returns it, and errors for estimated rewards."""
+        # Without the feedback from the rows' components, which would make one draw depend on the last.
+        rows.mixture.weights[:] = rng.standard_gamma(self.prior.expected + self.prior.found)
         _redraw_all(self.tables, rows, rng)
         return self.transitions(rows), reward_noise(self.task, rng)
 
@@ -164,14 +164,11 @@ class SparseRows:
 
 @kernel
 def _redraw_all(tables: Tables, rows: Rows, rng: np.random.Generator) -> None:
-    """Draw the pooled bases, the mixture's weights and every pair's row, given the counts."""
+    """Draw the pooled bases and every pair's row, given the counts."""
     for base in range(len(tables.parents)):
         if tables.parents[base] >= 0:
             row = tables.bases.shape[1] + base
-            _fill(tables, rows, row, tables.parents[base], tables.smoothings[base], np.int64(0), rng)
-    for row in tables.seen:
-        rows.mixture.components[row] = draw_component(rows.mixture, row, rng)
-    draw_weights(rows.mixture, tables.seen, rng)
+            _fill(tables, rows, row, tables.parents[base], tables.smoothings[base], int64(0), rng)
     for row in tables.rows:
         redraw(tables, rows, row, rng)
 
@@ -187,7 +184,7 @@ def redraw(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> No
 def _fill(
     tables: Tables, rows: Rows, row: int, base: int, concentration: float, support: int, rng: np.random.Generator
 ) -> None:
-    start, stop = np.int64(tables.indptr[row]), np.int64(tables.indptr[row + 1])
+    start, stop = int64(tables.indptr[row]), int64(tables.indptr[row + 1])
     free = stop - ATOMS - 1
     for k in range(start, stop):
         rows.data[k] = tables.counts[k] + (support > 0 and k < free)

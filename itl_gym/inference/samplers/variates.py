@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, inlined
+from itl_gym.core.compiled import helper, inlined, int64
 
 
 @helper
@@ -40,9 +40,10 @@ def gamma(shape: float, rng: np.random.Generator) -> float:
     if shape <= 0:
         return 0.0
     for _ in range(200):  # each try succeeds at least 7 times in 10
-        if rng.random() * (math.e + shape) < math.e:
+        uniform = rng.random() * (1 + shape / math.e)
+        if uniform < 1:  # and so is still uniform, for the test below
             value = math.exp(-rng.standard_exponential() / shape)
-            if value < 1e-17 or value < rng.standard_exponential():
+            if uniform < 1 - value or uniform < math.exp(-value):
                 return value
         else:
             value = 1 + rng.standard_exponential()
@@ -62,10 +63,10 @@ def pick(weights: Array, start: int, stop: int, uniform: float) -> int:
     total = 0.0
     for k in range(np.uint64(start), np.uint64(stop)):
         total += weights[k]
-    left, last = uniform * total, np.int64(start)
+    left, last = uniform * total, int64(start)
     for k in range(np.uint64(start), np.uint64(stop)):
         if weights[k] > 0:
-            left, last = left - weights[k], np.int64(k)
+            left, last = left - weights[k], int64(k)
             if left < 0:
                 break
     return last
