@@ -48,7 +48,7 @@ def rollout(
     rng, cap = generator(seed), step_cap(env, episodes, max_steps)
     returns = np.zeros(episodes)
     if compiled := compiled_form(env, policy):
-        lanes = np.zeros((3, _LANES), np.int64), np.zeros((2, _LANES))
+        lanes = np.zeros((4, _LANES), np.int64), np.zeros((4, _LANES))
         capped = _simulate(simulator(compiled[0]), compiled[1], cap, float(discount), returns, *lanes, rng)
     else:
         lengths, capped = [0] * episodes, 0
@@ -84,21 +84,24 @@ def _simulate(
     rng: np.random.Generator,
 ) -> int:
     """Fill `returns`, and return how many episodes reached the cap. Every episode begun is finished."""
-    episodes, states, steps, totals, weights = counters[0], counters[1], counters[2], sums[0], sums[1]
+    episodes, states, steps, actions = counters[0], counters[1], counters[2], counters[3]
+    totals, weights, for_action, for_successor = sums[0], sums[1], sums[2], sums[3]
     lanes, begun, capped = _LANES, 0, 0
     while lanes:
-        for lane in range(lanes):
-            if steps[lane] == 0:
-                if begun == len(returns):  # nothing left to begin: the last lane takes this one's place
-                    lanes -= 1
-                    episodes[lane], states[lane], steps[lane] = episodes[lanes], states[lanes], steps[lanes]
-                    totals[lane], weights[lane] = totals[lanes], weights[lanes]
-                    break
+        for lane in range(lanes - 1, -1, -1):
+            if steps[lane] == 0 and begun < len(returns):
                 episodes[lane], states[lane] = begun, draw(world.starts, 0, rng.random())
                 totals[lane], weights[lane] = 0.0, 1.0
                 begun += 1
-            action = draw(policy, states[lane], rng.random())
-            states[lane], reward, ended = advance(world, states[lane], action, rng.random())
+            elif steps[lane] == 0:  # nothing left to begin: the last lane takes this one's place
+                lanes -= 1
+                episodes[lane], states[lane], steps[lane] = episodes[lanes], states[lanes], steps[lanes]
+                totals[lane], weights[lane] = totals[lanes], weights[lanes]
+            for_action[lane], for_successor[lane] = rng.random(), rng.random()
+        for lane in range(np.uint64(lanes)):
+            actions[lane] = draw(policy, states[lane], for_action[lane])
+        for lane in range(np.uint64(lanes)):
+            states[lane], reward, ended = advance(world, states[lane], actions[lane], for_successor[lane])
             totals[lane] += weights[lane] * reward
             weights[lane] *= discount
             steps[lane] += 1

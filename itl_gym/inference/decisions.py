@@ -28,6 +28,9 @@ def decide(posterior: Posterior, decision: Decision) -> Policy:
     action that may turn out to loop for ever. So the plan on the mean model, and both policies kept to logged
     actions, are evaluated on the drawn models too, and one that is worth far more is returned instead. A large
     model has too few draws for a precise mean of Q, so there only the two plans compete.
+
+    In a state that the log never visits, one fixed action may be a loop. So the policy draws its action there by
+    the probability of being best, if that is worth more on the drawn models.
     """
     task = posterior.task
     if decision == "vote":
@@ -38,13 +41,22 @@ def decide(posterior: Posterior, decision: Decision) -> Policy:
     if not posterior.mean.n_bases:
         options = [mean_q.argmax(axis=1), np.where(logged, mean_q, -np.inf).argmax(axis=1), *options]
     policies = [task.policy(actions) for actions in {actions.tobytes(): actions for actions in options}.values()]
-    draws = posterior.kept[:: -(-len(posterior.kept) // MODELS_COMPARED)]
+    choice = _clearly_best(posterior, policies, SHARE_OF_REGRET)
+    known_states = posterior.visits.any(axis=1, keepdims=True) | task.terminal[:, None]
+    if known_states.all():
+        return choice
+    hedged = task.policy(np.where(known_states, choice.probabilities, posterior.probability_best))
+    return _clearly_best(posterior, [choice, hedged], 0)
+
+
+def _clearly_best(posterior: Posterior, policies: list[Policy], share_of_regret: float) -> Policy:
+    """Return the first policy, unless the drawn models show that another is better."""
+    draws, starts = posterior.kept[:: -(-len(posterior.kept) // MODELS_COMPARED)], posterior.task.initial
     if len(draws) < 2 or len(policies) == 1:
         return policies[0]
-
-    values = np.array([posterior.values_of(policy, draws) @ task.initial for policy in policies])
-    gains, regret = values - values[0], np.mean(posterior.q[draws].max(axis=2) @ task.initial - values[0])
-    needed = np.maximum(STANDARD_ERRORS * gains.std(axis=1, ddof=1) / len(draws) ** 0.5, SHARE_OF_REGRET * regret)
+    values = np.array([posterior.values_of(policy, draws) @ starts for policy in policies])
+    gains, regret = values - values[0], np.mean(posterior.q[draws].max(axis=2) @ starts - values[0])
+    needed = np.maximum(STANDARD_ERRORS * gains.std(axis=1, ddof=1) / len(draws) ** 0.5, share_of_regret * regret)
     return policies[int(np.argmax(np.where(gains.mean(axis=1) > needed, gains.mean(axis=1), 0)))]
 
 

@@ -1,7 +1,8 @@
 """From a log to a posterior: choosing the sampler that suits the model and what is known of the expert."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,23 +42,18 @@ class Softening(NamedTuple):
     finest_temperature: float
 
 
-class Sampler(NamedTuple):
-    """A kind of chain, and the softenings that it tries in turn until it mixes."""
-
-    name: str
-    chain: Callable[[Any, Evidence, np.random.Generator], Chain]
-    softenings: tuple[Softening, ...]
-
-
-_FALLBACKS = Softening(20, np.inf, 0.05), Softening(3, np.inf, 0.2)
-SAMPLERS = {
-    DenseRows: Sampler("joint", JointChain, (Softening(np.inf, np.inf, 0.002), *_FALLBACKS)),
-    SparseRows: Sampler("local", LocalChain, (Softening(np.inf, np.inf, 0.03), *_FALLBACKS)),
-    # Here every state presses on the same few numbers, and exact ties would pin them to a knife's edge.
-    SharedOutcomes: Sampler(
-        "shared", SharedChain, (Softening(15, 40, 0.04), Softening(4, 10, 0.1), Softening(1, 2, 0.3))
-    ),
+SAMPLERS: dict[type, tuple[str, Callable[[Any, Evidence, np.random.Generator], Chain]]] = {
+    DenseRows: ("joint", JointChain),
+    SparseRows: ("local", LocalChain),
+    SharedOutcomes: ("shared", SharedChain),
 }
+SOFTENINGS = {
+    DenseRows: [Softening(np.inf, np.inf, 0.002)],
+    SparseRows: [Softening(np.inf, np.inf, 0.03), Softening(20, np.inf, 0.05), Softening(3, np.inf, 0.2)],
+    # Here every state presses on the same few numbers, and exact ties would pin them to a knife's edge.
+    SharedOutcomes: [Softening(15, 40, 0.04), Softening(4, 10, 0.1), Softening(1, 2, 0.3)],
+}
+"""What each sampler tries in turn until its chains mix. After the exact sampler comes the local one."""
 
 
 class Fitting:
@@ -84,10 +80,9 @@ class Fitting:
         if draws is not None and not 1 <= draws <= MAX_Q_VALUES // n_pairs:
             raise ValueError(f"draws must be from 1 to {MAX_Q_VALUES // n_pairs:,} for this task, not {draws:,}")
         self.task = task = with_known_rewards(dataset, task)
-        counts = dataset.counts(task)
+        self.counts = counts = dataset.counts(task)
         self.visits = counts.sum(axis=1).reshape(task.shape)
         self.space = _space(counts, task, prior, ROWWISE_WORK if rowwise else EXACT_WORK, may_share=not hard)
-        self.sampler = SAMPLERS[type(self.space)]
         self.usual_draws = 1000 if isinstance(self.space, DenseRows) else 4 * int(np.clip(1e6 // n_pairs, 16, 100))
         self.draws = draws or self.usual_draws
         self._mixture_is_sampled = isinstance(self.space, DenseRows) and prior == "learned"
@@ -111,16 +106,15 @@ class Fitting:
             return replace(self.from_transitions(rng), contradicted=True)
         scale = gap_scale(pilot, self.visits, task)
         del pilot
-        for per_state, per_part, finest in self.sampler.softenings:
-            evidence = new_evidence(
-                task, _capped(self.visits, per_state, per_part * parts), given, scale, finest=finest
-            )
-            chains = self._chains(evidence, rng)
+        for space, (per_state, per_part, finest) in self._attempts():
+            visits = _capped(self.visits, per_state, per_part * parts)
+            evidence = new_evidence(task, visits, given, scale, finest=finest)
+            chains = _chains(space, evidence, rng)
             if in_doubt and all(habit_fits_better(evidence, chain.expert, task) for chain in chains):
                 return replace(self.from_transitions(rng), contradicted=True)
             draws, quality = run_chains(chains, evidence, task, max(self.draws, self.usual_draws))
             if quality.adequate:
-                return self._mixed(draws, quality, chains[0], float(evidence.visits.sum() / self.visits.sum()))
+                return self._mixed(space, draws, quality, chains[0], float(visits.sum() / self.visits.sum()))
             del draws
         return self.from_transitions(rng, "the logged actions were left out, because the chains did not mix")
 
@@ -137,7 +131,7 @@ class Fitting:
             draws = rowwise_draws(self.space, evidence, policy, self.draws, rng)
             note = "Algorithm 1 draws the expert's rows without regard to the constraints"
             return self._independent("rowwise", draws, _mean(draws), 1, note)
-        chains = self._chains(evidence, rng)
+        chains = _chains(self.space, evidence, rng)
         draws, quality = run_chains(chains, evidence, task, max(self.draws, self.usual_draws))
         if not quality.adequate:
             raise ValueError(
@@ -145,18 +139,19 @@ class Fitting:
                 f"{quality.least_effective:.0f} effective draws at {task.place(quality.slowest)}); "
                 "leave out the expert to learn the behaviour from the log"
             )
-        return self._mixed(draws, quality, chains[0], 1)
+        return self._mixed(self.space, draws, quality, chains[0], 1)
 
-    def _chains(self, evidence: Evidence, rng: np.random.Generator) -> list[Chain]:
-        chains = (self.sampler.chain(self.space, evidence, stream) for stream in rng.spawn(CHAINS))
-        return [warmed_up(chain, evidence, self.task) for chain in chains]
+    def _attempts(self) -> Iterator[tuple[Space, Softening]]:
+        yield from product([self.space], SOFTENINGS[type(self.space)])
+        if isinstance(self.space, DenseRows):
+            yield from product([SparseRows(self.counts, self.task, self.space.prior)], SOFTENINGS[SparseRows])
 
-    def _mixed(self, draws: Draws, quality: Mixing, chain: Chain, weight: float) -> Posterior:
+    def _mixed(self, space: Space, draws: Draws, quality: Mixing, chain: Chain, weight: float) -> Posterior:
         softened = f"the logged actions were given {weight:.0%} of their weight, so that the chains would mix"
-        notes = self.space.approximation, chain.approximation, softened if weight < 1 else None
-        diagnostics = self._diagnostics(self.sampler.name, CHAINS, quality, weight, notes)
+        notes = space.approximation, chain.approximation, softened if weight < 1 else None
+        diagnostics = self._diagnostics(SAMPLERS[type(space)][0], CHAINS, quality, weight, notes)
         # Sparse draws list different successors, so their mean would be dense.
-        mean = self.space.mean() if isinstance(self.space, SparseRows) else _mean(draws)
+        mean = space.mean() if isinstance(space, SparseRows) else _mean(draws)
         return Posterior(self.task, draws.take(self.draws), mean, diagnostics, self.visits)
 
     def _independent(self, name: str, draws: Draws, mean: Transitions, weight: float, note: str | None) -> Posterior:
@@ -179,6 +174,11 @@ def _space(counts: Any, task: Task, prior: PriorSetting, work: float, *, may_sha
     entries = counts.shape[0] * (task.n_states if task.successors is None else task.successors.shape[2])
     space = DenseRows if task.n_states * (entries + task.n_states**2) <= work else SparseRows
     return space(counts, task, fit_prior(counts, task, prior))
+
+
+def _chains(space: Space, evidence: Evidence, rng: np.random.Generator) -> list[Chain]:
+    new_chain = SAMPLERS[type(space)][1]
+    return [warmed_up(new_chain(space, evidence, stream), evidence, space.task) for stream in rng.spawn(CHAINS)]
 
 
 def _capped(visits: Array, per_state: float, in_all: float) -> Array:

@@ -113,7 +113,7 @@ def breach(evidence: Evidence, q: Array, state: int, action: int, best: float, e
     return 0.0 if excess > 0 else 1e-9 * evidence.scale - excess
 
 
-@helper
+@inlined
 def state_score(evidence: Evidence, expert: Expert, q: Array, state: int) -> float:
     """Return one state's score, which is at most 0."""
     n_actions = q.shape[1]

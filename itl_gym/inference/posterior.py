@@ -92,12 +92,13 @@ class Posterior:
     @cached_property
     def probability_best(self) -> Array:
         """`[S, A]`: the share of draws in which each action is the best. Tied actions share a draw."""
-        total = np.zeros(self.task.shape)
+        total = np.zeros(self.task.shape[::-1])
         for part in np.array_split(self.q, min(len(self.q), 1 + self.q.size // 1_000_000)):
-            best = part.max(axis=2, keepdims=True)
-            tied = part >= best - 1e-12 * np.abs(best)
-            total += (tied / tied.sum(axis=2, keepdims=True)).sum(axis=0)
-        return total / len(self.q)
+            by_action = part.transpose(2, 0, 1).copy()  # NumPy is slow along a short last axis
+            best = by_action.max(axis=0)
+            tied = by_action >= best - 1e-12 * np.abs(best)
+            total += np.einsum("ads,ds->as", tied, 1 / tied.sum(axis=0))
+        return total.T / len(self.q)
 
     @cached_property
     def behaviour(self) -> Behaviour:

@@ -47,7 +47,7 @@ def new_plan(model: Model) -> Plan:
 @inlined
 def row_mean(model: Model, row: int, values: Array) -> float:
     """Return the expectation of `values` over a row's successors."""
-    start, stop = np.uint64(model.indptr[row]), np.uint64(model.indptr[row + 1])
+    start, stop = np.uint64(model.indptr[np.uint64(row)]), np.uint64(model.indptr[np.uint64(row) + np.uint64(1)])
     total = 0.0
     if stop - start >= 8 and model.indices[stop - np.uint64(1)] - model.indices[start] < stop - start:
         first = np.uint64(model.indices[start])  # an unbroken run needs no look-ups, so it vectorises
@@ -63,8 +63,8 @@ def row_mean(model: Model, row: int, values: Array) -> float:
 @inlined
 def pair_value(model: Model, state: int, action: int, values: Array) -> float:
     """Return r(s, a) + γ·E[V(s')]: equation 3 of Benac et al."""
-    row = state * model.allowed.shape[1] + action
-    return model.rewards[state, action] + model.discount * row_mean(model, row, values)
+    row = np.uint64(state) * np.uint64(model.allowed.shape[1]) + np.uint64(action)
+    return model.rewards[np.uint64(state), np.uint64(action)] + model.discount * row_mean(model, row, values)
 
 
 @inlined

@@ -50,23 +50,36 @@ def solve(mdp: FiniteMDP, *, tolerance: float | None = None) -> Solution:
         optimise(transitions, model, plan, tolerance, ends=ends)
         if task.discount <= NEAR_ONE:
             return Solution(**vars(summarise(task, values, plan.q)), policy=task.policy(plan.actions))
-    elif (gain := iterate(model, plan, tolerance, ends=ends)) is not None:
+    elif (gain := _optimise_gain(transitions, model, plan, tolerance, ends)) is not None:
         return Solution(**vars(relative_values(task, values, plan.q, gain)), policy=task.policy(plan.actions))
-    else:
-        model = model._replace(discount=NEAR_ONE)
-        _optimise_exactly(transitions, model, plan)
-        if not ends:  # Taking the best gain out of the rewards leaves small values, in which fine gaps show.
-            model.rewards[:] -= values.max() * (1 - NEAR_ONE)
-            values -= values.max()
-            _optimise_exactly(transitions, model, plan)
     policy = task.policy(plan.actions)
     return Solution(**vars(evaluate(mdp, policy)), policy=policy)
 
 
 def optimise(transitions: Transitions, model: Model, plan: Plan, tolerance: float, *, ends: bool) -> None:
     """Make `plan` optimal for a discount below 1, starting from its values, by the cheapest sure method."""
-    if suits_elimination(transitions) or iterate(model, plan, tolerance, ends=ends) is None:
+    if suits_elimination(transitions) or iterate(transitions, model, plan, tolerance, ends=ends) is None:
         _optimise_exactly(transitions, model, plan)
+
+
+def _optimise_gain(transitions: Transitions, model: Model, plan: Plan, tolerance: float, ends: bool) -> float | None:
+    """Make `plan` optimal for average reward. Returns the gain, or None if it could not be certified."""
+    if (
+        not suits_elimination(transitions)
+        and (gain := iterate(transitions, model, plan, tolerance, ends=ends)) is not None
+    ):
+        return gain
+    discounted, values = model._replace(discount=NEAR_ONE), plan.values[: transitions.n_states]
+    _optimise_exactly(transitions, discounted, plan)
+    if not ends:  # Taking the best gain out of the rewards leaves small values, in which fine gaps show.
+        discounted = discounted._replace(rewards=model.rewards - values.max() * (1 - NEAR_ONE))
+        values -= values.max()
+        _optimise_exactly(transitions, discounted, plan)
+    actions = plan.actions.copy()
+    if suits_elimination(transitions) and (gain := iterate(transitions, model, plan, tolerance, ends=ends)) is not None:
+        return gain
+    plan.actions[:] = actions
+    return None
 
 
 def _optimise_exactly(transitions: Transitions, model: Model, plan: Plan) -> None:

@@ -116,7 +116,7 @@ def _discounted(chain: Transitions, rewards: Array, discount: float, task: Task)
     model, plan = _one_action(chain, rewards, discount)
     if suits_elimination(chain):
         policy_iteration(model, plan, new_band(task.n_states, chain.bandwidth))
-    elif iterate(model, plan, PRECISION * np.abs(rewards).max(), ends=episodes_end(chain, task)) is None:
+    elif iterate(chain, model, plan, PRECISION * np.abs(rewards).max(), ends=episodes_end(chain, task)) is None:
         return Chain(chain).discounted(rewards, discount)[: task.n_states]
     return _states(plan)
 
@@ -124,7 +124,7 @@ def _discounted(chain: Transitions, rewards: Array, discount: float, task: Task)
 def _average(chain: Transitions, rewards: Array, task: Task) -> tuple[Array, Array]:
     """Return each state's relative value and gain."""
     model, plan = _one_action(chain, rewards, 1)
-    gain = iterate(model, plan, PRECISION * np.abs(rewards).max(), ends=episodes_end(chain, task))
+    gain = iterate(chain, model, plan, PRECISION * np.abs(rewards).max(), ends=episodes_end(chain, task))
     if gain is not None:
         return _states(plan), np.full(task.n_states, gain)
     gains = Chain(chain).gains(rewards)[: task.n_states]

@@ -131,7 +131,7 @@ class DenseRows:
         return Draws(output.q, {draw: (Transitions(*layout, data), noise) for draw, data, noise in kept}, experts)
 
 
-@helper
+@inlined
 def redraw(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> None:
     """Replace a row, its component and its reward by a fresh draw given the counts."""
     start, stop = int64(rows.model.indptr[row]), int64(rows.model.indptr[row + 1])
@@ -155,7 +155,7 @@ def redraw(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> No
     _set_reward(tables, rows, row, 1.0, rng)
 
 
-@helper
+@inlined
 def nudge(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> None:
     """Redraw a few neighbouring slots of a row: a smaller move that, like `redraw`, keeps its distribution.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, kernel
+from itl_gym.core.compiled import inlined, kernel
 from itl_gym.inference.likelihood import Evidence, Expert, accept, accept_in_state, move_expert, new_expert
 from itl_gym.inference.samplers.dense import DenseRows, Output, Rows, Tables, keep, nudge, redraw, redraw_all
 from itl_gym.inference.samplers.draws import Draws
@@ -18,7 +18,7 @@ from itl_gym.inference.samplers.pivots import Inverse, commit, new_inverse, rebu
 from itl_gym.planning.bellman import Plan, new_plan, pair_value
 from itl_gym.planning.elimination import policy_iteration
 
-MAX_TRIES = 8
+MAX_TRIES = 12
 
 
 class State(NamedTuple):
@@ -84,8 +84,8 @@ class JointChain:
     def _adapt(self) -> None:
         tried, accepted = self.state.successes.T
         rate = (accepted + 0.5) / (tried + 0.5)
-        self.state.tries[:, 0] = np.clip(np.rint(0.5 / rate), 1, MAX_TRIES // 2)
-        self.state.tries[:, 1] = np.clip(np.floor(0.2 / rate), 0, MAX_TRIES // 2)
+        self.state.tries[:, 0] = np.clip(np.rint(0.5 / rate), 1, MAX_TRIES)
+        self.state.tries[:, 1] = np.clip(np.floor(0.1 / rate), 0, MAX_TRIES // 2)
         self.state.successes[:] = 0
 
 
@@ -117,7 +117,7 @@ def _run(
                 experts[sweep // thin, i] = state.expert.parameters[i]
 
 
-@helper
+@inlined
 def _move(
     tables: Tables, evidence: Evidence, chain: State, row: int, whole: bool, weight: float, rng: np.random.Generator
 ) -> bool:

@@ -45,7 +45,7 @@ def rebuild(model: Model, plan: Plan, inverse: Inverse) -> None:
         plan.values[state] = plan.q[state, plan.actions[state]]
 
 
-@helper
+@inlined
 def resolve(model: Model, plan: Plan, trial: Plan, inverse: Inverse, state: int, action: int) -> int:
     """Make `trial` optimal, where `plan` was until one pair changed. Returns the updates made, or -1 if too many."""
     n_states, n_actions = model.allowed.shape

@@ -8,7 +8,7 @@ from itl_gym.core.arrays import Array
 from itl_gym.core.compiled import helper, inlined, int64
 
 
-@helper
+@inlined
 def gammas(shapes: Array, start: int, stop: int, out: Array, rng: np.random.Generator) -> float:
     """Fill `out[start:stop]` with gamma variates of the matching `shapes`, and return their sum."""
     total = 0.0
@@ -18,7 +18,7 @@ def gammas(shapes: Array, start: int, stop: int, out: Array, rng: np.random.Gene
     return total
 
 
-@helper
+@inlined
 def dirichlet(alphas: Array, start: int, stop: int, out: Array, rng: np.random.Generator) -> None:
     """Fill `out[start:stop]` with a Dirichlet draw. Safe at any concentration."""
     total = gammas(alphas, start, stop, out, rng)
@@ -26,8 +26,9 @@ def dirichlet(alphas: Array, start: int, stop: int, out: Array, rng: np.random.G
         for k in range(start, stop):
             out[k] = 0.0
         out[pick(alphas, start, stop, rng.random())] = total = 1.0
+    scale = 1 / total
     for k in range(np.uint64(start), np.uint64(stop)):
-        out[k] /= total
+        out[k] *= scale
 
 
 @inlined
