@@ -51,7 +51,9 @@ def mixing(q: Array, task: Task, chains: int) -> Mixing:
     r_hats, sizes = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
     slowest = int(np.flatnonzero(task.active)[sizes.min(axis=0).argmin()])
     wanted = min(MIN_EFFECTIVE_DRAWS, len(q) / 4)
-    shortfalls = np.maximum(wanted / sizes, (r_hats - 1) / (MAX_R_HAT - 1) * wanted / MIN_EFFECTIVE_DRAWS).max(axis=1)
+    shortfalls = np.maximum(wanted / sizes, (r_hats - 1) / (MAX_R_HAT - 1) * wanted / MIN_EFFECTIVE_DRAWS)
+    # Among many thousands of short series, a few look unmixed by chance even if the draws are independent.
+    shortfalls = np.sort(shortfalls)[:, -1 - shortfalls.shape[1] // 1000]
     shortfall = max(shortfalls[0] / SLACK, shortfalls[1])
     return Mixing(float(r_hats.max()), float(sizes.min()), float(np.median(sizes[0])), slowest, float(shortfall))
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from itl_gym.agents import ConstrainedPosterior, L1Logistic
+from itl_gym.agents import ConstrainedPosterior, DirichletPosterior, L1Logistic
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.arrays import Array
 from itl_gym.envs import disease, robot
@@ -22,7 +22,7 @@ Sampling: TypeAlias = Literal["stationary", "uniform"]
 HORIZON = 1000
 GRIDS = {"disease": disease.build, "robot": robot.build}
 PAPER, UNREGULARISED, DEFAULT, CONSTRAINED = "ℓ1 (paper)", "unregularised", "ℓ1 (our default)", "constrained posterior"
-LIBLINEAR, REFITTED = "with liblinear", "with liblinear and a refit"
+LIBLINEAR, REFITTED, SHARED = "with liblinear", "with liblinear and a refit", "shared posterior mean"
 AGENTS: dict[str, Callable[..., Any]] = {
     PAPER: partial(L1Logistic, "exact", bounce=False, refit=False),
     UNREGULARISED: partial(L1Logistic, "unregularised", bounce=False),
@@ -30,6 +30,7 @@ AGENTS: dict[str, Callable[..., Any]] = {
     CONSTRAINED: ConstrainedPosterior,
     LIBLINEAR: partial(L1Logistic, bounce=False, refit=False),
     REFITTED: partial(L1Logistic, bounce=False),
+    SHARED: partial(DirichletPosterior, draws=1),
 }
 
 
@@ -68,7 +69,7 @@ def bounce_run(samples: int, run: int, seed: np.random.SeedSequence) -> dict[str
     """Return the robot's transition KL divergence after each change that leads from the paper's estimator to ours."""
     mdp, expert = world("robot")
     weights = metrics.occupancy(mdp, expert)
-    agents = _fitted("robot", "stationary", samples, (PAPER, LIBLINEAR, REFITTED, DEFAULT), seed)
+    agents = _fitted("robot", "stationary", samples, (PAPER, LIBLINEAR, REFITTED, DEFAULT, SHARED), seed)
     key = {"samples": samples, "run": run}
     rows = [
         {"method": name, "transition_kl": metrics.transition_kl(mdp, agents[name].model_, weights)} for name in agents

@@ -16,7 +16,7 @@ from scipy import sparse
 from itl_gym.core import Task, Transitions
 from itl_gym.core.alias import Alias, alias_table, draw, leftover
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, int64, kernel
+from itl_gym.core.compiled import inlined, int64, kernel
 from itl_gym.inference.frequencies import normalised
 from itl_gym.inference.prior import SUPPORTS, Prior
 from itl_gym.inference.samplers.draws import ROUGH, Draws, model_stride, reward_noise, solve_draw
@@ -173,14 +173,14 @@ def _redraw_all(tables: Tables, rows: Rows, rng: np.random.Generator) -> None:
         redraw(tables, rows, row, rng)
 
 
-@helper
+@inlined
 def redraw(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> None:
     """Replace a pair's row and component by a fresh draw given the counts."""
     c = rows.mixture.components[row] = draw_component(rows.mixture, row, rng)
     _fill(tables, rows, row, tables.bases[tables.base_of[c], row], tables.concentrations[c], tables.supports[c], rng)
 
 
-@helper
+@inlined
 def _fill(
     tables: Tables, rows: Rows, row: int, base: int, concentration: float, support: int, rng: np.random.Generator
 ) -> None:

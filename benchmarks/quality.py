@@ -1,0 +1,44 @@
+"""Measure how good the default agent's answers are, for docs/results.md.
+
+    python benchmarks/quality.py [STUDY]... [--datasets N]
+
+The defaults were tuned on worlds and seeds from 100 to 1999. Every study here uses those from 5000 up.
+"""
+
+import argparse
+
+import pandas as pd
+import studies
+from joblib import Parallel, delayed
+
+from itl_gym.cli.terminal import show
+
+STUDIES = {
+    "random": studies.FromTheLog("random"),
+    "garnet": studies.FromTheLog("garnet"),
+    "endless": studies.FromTheLog("endless"),
+    "expert": studies.ExpertGiven(),
+    "grids": studies.Grids(),
+    "sepsis": studies.Sepsis(),
+    "verdict": studies.Verdicts(),
+    "suite": studies.Suite(),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"{', '.join(STUDIES)}; all by default")
+    parser.add_argument("--datasets", type=int, help="datasets for each cell, in place of the study's own number")
+    parser.add_argument("--seed", type=int, default=5000, help="the first seed")
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--out", help="a folder for every run's figures, as CSV")
+    options = parser.parse_args()
+    for name in options.studies or STUDIES:
+        study = STUDIES[name]
+        seeds = range(options.seed, options.seed + (options.datasets or study.datasets))
+        jobs = (delayed(study.run)(seed, **cell) for seed in seeds for cell in study.cells)
+        runs = pd.DataFrame(Parallel(options.jobs)(jobs))
+        runs = pd.concat([pd.DataFrame(study.cells * len(seeds)), runs], axis=1)
+        if options.out:
+            runs.to_csv(f"{options.out}/{name}.csv", index=False)
+        for title, table in study.summarise(runs).items():
+            show(table, title=f"{name}: {title}")
