@@ -62,8 +62,10 @@ def benchmark(
         )
     for section in sections(workflow.summarise(results)):
         show(section.returns(), title=section.title, caption=section.caption, groups=1)
-    say("A score is 0 for acting at random and 1 for the optimal policy. Intervals are", "dim")
-    say("95%: over episodes for a rollout, and over datasets for a score.", "dim")
+    say("A rollout's 95% interval is over episodes, for these very policies.", "dim")
+    if results["score"].notna().any():
+        say("Rank agents by the score: 0 for acting at random and 1 for the optimal policy,", "dim")
+        say("with a 95% interval over datasets.", "dim")
     for kind, env_label, agent_label, fits, first in problems(results).itertuples(index=False):
         complain(f"{kind} in {fits:,} of the fits of {agent_label} on {env_label}: {first}")
     if reused := results.attrs["reused"]:

@@ -55,7 +55,7 @@ def _against_log(policy: Path, log: str, seed: int, options: dict[str, Any]) -> 
 
         judgement = judge_policy(policy, log, seed=seed, **options)
     say_account(judgement.account)
-    say_verdict(judgement.verdict, judgement.task)
+    say_verdict(judgement.verdict, judgement.task, judgement.account)
     for note in judgement.notes:
         say(note)
 

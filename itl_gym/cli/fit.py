@@ -7,12 +7,14 @@ from typer import Argument, Option
 
 from itl_gym.cli.log_options import LOG_HELP, with_log_options
 from itl_gym.cli.options import AGENT_HELP, Seed
-from itl_gym.cli.terminal import progress_bar, say
+from itl_gym.cli.terminal import progress_bar, say, show
 
 if TYPE_CHECKING:
     from itl_gym.core import Task
     from itl_gym.evaluation.verdict import Verdict
     from itl_gym.io.account import Account
+
+SHOWN = 10
 
 
 @with_log_options
@@ -41,8 +43,15 @@ def fit(
         findings = fit_log(log, agent=agent, seed=seed, out=out, **options)
     say_account(findings.account)
     if findings.verdict:
-        say_verdict(findings.verdict, findings.task)
-    say(findings.advice or str(findings))
+        say_verdict(findings.verdict, findings.task, findings.account)
+    say(findings.advice or str(findings.no_verdict))
+    if (changes := findings.changes) is not None and len(changes):
+        names = {"state": "in state", "action": "take", "usual_probability": "taken now", "count": "times logged"}
+        rest = f"policy.csv has {len(changes) - SHOWN:,} more." if len(changes) > SHOWN else None
+        say()
+        show(
+            changes[list(names)].rename(columns=names).head(SHOWN), caption=rest, formats={"taken now": "{:.0%}".format}
+        )
     say(f"Wrote {', '.join(name for name in OUTPUTS if (out / name).exists())} to {out}")
 
 
@@ -54,9 +63,11 @@ def say_account(account: "Account") -> None:
     say()
 
 
-def say_verdict(verdict: "Verdict", task: "Task") -> None:
+def say_verdict(verdict: "Verdict", task: "Task", account: "Account") -> None:
     from itl_gym.report.findings import units
 
     say(verdict.headline, "bold")
     say(str(verdict).removeprefix(verdict.headline).strip())
     say(f"The policy is worth {verdict.value} and current practice {verdict.practice}, in {units(task)}.")
+    for caution in account.cautions:
+        say(caution, "yellow")

@@ -14,6 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 int64 = cast(Callable[[Any], int], np.int64)
 """Kernels pass whole numbers through this, or numba compiles a callee again for each literal and each width."""
+uint64 = cast(Callable[[Any], int], np.uint64)
+"""An unsigned index spares a kernel the check for a negative one, so that its loop can vectorise."""
 
 # Without reference counting (_nrt), passing a tuple of arrays to another kernel costs nothing.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "_nrt": False}

@@ -23,10 +23,15 @@ class Policy:
     seed: Seed = None
 
     def __post_init__(self) -> None:
-        table = np.asarray(self.probabilities, dtype=float)
+        table = np.asarray(self.probabilities)
+        if table.dtype.kind not in "biuf":
+            raise ValueError("a policy is a table of numbers; itl_gym.io.logs.read_policy reads one with labels")
         if table.ndim != 2 or not table.size:
-            raise ValueError(f"a policy is a [states, actions] table, not an array of shape {table.shape}")
-        assign(self, probabilities=distributions(table, "the policy in state {}".format))
+            raise ValueError(
+                f"a policy is a [states, actions] table, not an array of shape {table.shape}; "
+                "task.policy(actions) makes one from an action for each state"
+            )
+        assign(self, probabilities=distributions(table.astype(float), "the policy in state {}".format))
 
     def __call__(self, observation: int) -> int:
         """Draw an action, in the environment's own numbering."""

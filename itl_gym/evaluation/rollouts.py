@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from itl_gym.core.alias import Alias, draw
 from itl_gym.core.arrays import Array, Seed, generator
-from itl_gym.core.compiled import kernel
+from itl_gym.core.compiled import kernel, uint64
 from itl_gym.envs.simulator import Simulator, advance, simulator
 from itl_gym.evaluation.episodes import Actor, compiled_form, play, step_cap, time_limit
 
@@ -98,9 +98,9 @@ def _simulate(
                 episodes[lane], states[lane], steps[lane] = episodes[lanes], states[lanes], steps[lanes]
                 totals[lane], weights[lane] = totals[lanes], weights[lanes]
             for_action[lane], for_successor[lane] = rng.random(), rng.random()
-        for lane in range(np.uint64(lanes)):
+        for lane in range(uint64(lanes)):
             actions[lane] = draw(policy, states[lane], for_action[lane])
-        for lane in range(np.uint64(lanes)):
+        for lane in range(uint64(lanes)):
             states[lane], reward, ended = advance(world, states[lane], actions[lane], for_successor[lane])
             totals[lane] += weights[lane] * reward
             weights[lane] *= discount

@@ -29,9 +29,7 @@ class Behaviour:
 
     def __str__(self) -> str:
         skill, low, high = self.skill
-        score = (
-            f"on a scale from 0 (random) to 1 (optimal), they score {skill:.2f} (90% interval {low:.2f} to {high:.2f})"
-        )
+        score = f"they score {skill:z.2f} (90% interval {low:z.2f} to {high:z.2f}), where 0 is random and 1 is optimal"
         if self.contradicted:
             return (
                 f"The behaviour looks like habit, not expertise, so the logged actions carry no information; {score}."

@@ -17,6 +17,7 @@ from itl_gym.inference.moves import Moves
 _LIKENESSES = (1.0, 8.0, 64.0, 1000.0)
 _SMOOTHINGS = 4.0 ** np.arange(6, -2, -1)
 _CLEAR_GAIN = 3.0
+_DOUBTS, _MAX_TILTED_ENTRIES = (3.0, 20.0), 2_000_000
 _ENTRIES_TO_FIT = 20_000
 
 
@@ -86,8 +87,9 @@ def learned_poolings(counts: Any, task: Task) -> dict[str, Pooling]:
     """Return the bases on offer, parents first, each smoothed as much as best predicts rows left out."""
     poolings = {"uniform": uniform_pooling(counts, task)}
 
-    def learn(build: Callable[[Array], Pooling], kinds: int = 1) -> Pooling:
-        pooling = _best(counts, build, kinds)
+    def learn(*builds: Callable[[Array], Pooling], kinds: int = 1) -> Pooling:
+        scores, fitted = zip(*(_best(counts, build, kinds) for build in builds), strict=True)
+        pooling = fitted[np.argmax(np.add(scores, np.arange(len(builds)) == 0))]  # the first has a start of one nat
         return poolings.setdefault(pooling.name, pooling)
 
     if not counts.nnz:
@@ -100,11 +102,13 @@ def learned_poolings(counts: Any, task: Task) -> dict[str, Pooling]:
             poolings["continuing"] = _even("continuing", 0 * pairs, np.append(~task.terminal, False)[None] * 1.0)
             parent = poolings["endings"] = _endings(counts, ends, poolings["continuing"])
         everything = learn(partial(_by_group, "all rows", counts, 0 * pairs, parent))
-        learn(partial(_by_group, "action", counts, actions, everything), task.n_actions)
+        learn(partial(_by_group, "action", counts, actions, everything), kinds=task.n_actions)
         moves = Moves(_summed(counts, states, np.ones(len(pairs))), task)
         parent = learn(partial(_by_move, "move", counts, states, moves, everything))
-        learn(partial(_by_group, "state", counts, states, parent))
-    learn(partial(_by_move, "action and move", counts, pairs, Moves(counts, task), parent), task.n_actions)
+        doubts = _DOUBTS if task.n_actions > 1 and np.prod(counts.shape) <= _MAX_TILTED_ENTRIES else ()
+        tilted = (partial(_by_state_and_action, counts, task, doubt, parent) for doubt in doubts)
+        learn(partial(_by_group, "state", counts, states, parent), *tilted)
+    learn(partial(_by_move, "action and move", counts, pairs, Moves(counts, task), parent), kinds=task.n_actions)
     return poolings
 
 
@@ -122,8 +126,8 @@ def blurred(concentration: float, evidence: Array) -> Array:
     return 1 / (1 / concentration + 1 / evidence)
 
 
-def _best(counts: Any, build: Callable[[Array], Pooling], kinds: int) -> Pooling:
-    """Return the likeliest pooling, with a smoothing for each of `kinds` groups in turn: 1, or one per action."""
+def _best(counts: Any, build: Callable[[Array], Pooling], kinds: int) -> tuple[float, Pooling]:
+    """Return the best score and pooling, with a smoothing for each of `kinds` groups in turn: 1, or one per action."""
     visits = counts.sum(axis=1)
     entries = counts.tocoo()
     sample = np.random.default_rng(0).random(len(visits))[entries.row] < _ENTRIES_TO_FIT / counts.nnz
@@ -145,7 +149,7 @@ def _best(counts: Any, build: Callable[[Array], Pooling], kinds: int) -> Pooling
         scores[scores.sum(axis=1).argmax()] += _CLEAR_GAIN
         chosen = np.resize(_SMOOTHINGS[scores.argmax(axis=0)], len(pooling.smoothing))
         candidates.append((scores.max(axis=0).sum(), replace(pooling, smoothing=pooling.smoothing + chosen)))
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+    return max(candidates, key=lambda candidate: candidate[0])
 
 
 def _even(name: str, groups: Array, support: Any) -> Pooling:
@@ -163,6 +167,24 @@ def _endings(counts: Any, ends: Array, continuing: Pooling) -> Pooling:
 def _by_group(name: str, counts: Any, groups: Array, parent: Pooling, weights: Array) -> Pooling:
     table = _summed(counts, groups, weights)
     return Pooling(name, groups, table, weights, np.zeros(table.shape[0]), parent)
+
+
+def _by_state_and_action(counts: Any, task: Task, doubt: float, parent: Pooling, weights: Array) -> Pooling:
+    """Pool by state, allowing for how much likelier each action makes each successor in the other states.
+
+    So a treatment that halves a risk everywhere is not averaged with those that do not. `doubt` is the number of
+    imaginary steps that say that it makes no difference.
+    """
+    seen = counts.toarray().reshape(*task.shape, -1)
+    visits = seen.sum(axis=2, keepdims=True)
+    expected = visits * seen.sum(axis=1, keepdims=True) / np.maximum(visits.sum(axis=1, keepdims=True), 1)
+    ratios = (seen.sum(axis=0) - seen + doubt) / (expected.sum(axis=0) - expected + doubt)
+    weighted = seen * weights.reshape(visits.shape)
+    others, tilted = (np.maximum(each.sum(axis=1, keepdims=True) - each, 0) for each in (weighted, weighted / ratios))
+    tilted *= ratios
+    tilted *= others.sum(axis=2, keepdims=True) / np.maximum(tilted.sum(axis=2, keepdims=True), 1e-9)
+    table, nothing = _tidy(tilted.reshape(counts.shape)), np.zeros(len(weights))
+    return Pooling("state and action", np.arange(len(weights)), table, nothing, nothing, parent)
 
 
 def _by_move(name: str, counts: Any, groups: Array, moves: Moves, parent: Pooling, weights: Array) -> Pooling:

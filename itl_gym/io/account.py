@@ -16,6 +16,7 @@ class Account:
         dropped: One row for each row that gave no transition: its `line` in the file, and the `reason`.
             In a sheet the line is the row number; in a DataFrame or Parquet file, the position from 0.
         notes: A sentence for each assumption made in reading.
+        cautions: What is so doubtful in the reading that it belongs beside any verdict.
     """
 
     rows_read: int
@@ -24,6 +25,7 @@ class Account:
     final_rows: int
     dropped: pd.DataFrame
     notes: tuple[str, ...]
+    cautions: tuple[str, ...]
 
     @property
     def reasons(self) -> dict[str, int]:

@@ -54,7 +54,9 @@ def flags(table: Table, column: str) -> Array:
     """Return a column of true and false. An empty cell is false."""
     codes, names = texts(table, column)
     words = names.str.strip().str.lower()
-    table.check(column, spread(~words.isin(TRUE + FALSE + MISSING), codes, False), "is neither true nor false")
+    table.check(
+        column, spread(~words.isin(TRUE + FALSE + MISSING), codes, False), "is neither true nor false; write yes or no"
+    )
     return spread(words.isin(TRUE), codes, False)
 
 
@@ -87,7 +89,12 @@ def _parsed(table: Table, column: str) -> Array:
     marks = table.decimal or ".,"
     fits = {mark: np.asarray(names.str.fullmatch(number_pattern(mark))) | missing for mark in marks}
     decimal = max(marks, key=lambda mark: fits[mark].sum())
-    table.check(column, spread(~fits[decimal], codes, False), "is not a number like the others")
+    problem = (
+        "is not a number like the others"
+        if (fits[decimal] & ~missing).any()
+        else "is not a plain number; remove any unit"
+    )
+    table.check(column, spread(~fits[decimal], codes, False), problem)
     if len(marks) == 2 and fits[_other(decimal)].all():
         decimal = usual_decimal(table.separator)  # every mark here could be either
         unclear = np.asarray(names.str.contains(_other(decimal), regex=False))

@@ -12,7 +12,7 @@ from itl_gym.io.limits import check_shape
 from itl_gym.io.rows import Rows
 from itl_gym.io.steps import Steps
 from itl_gym.io.table import Table
-from itl_gym.io.wording import listing, nearest, quoted
+from itl_gym.io.wording import listing, nearest, plain, quoted
 
 
 def named_terminals(labels: Iterable[object], rows: Rows, table: Table) -> Array:
@@ -23,6 +23,8 @@ def named_terminals(labels: Iterable[object], rows: Rows, table: Table) -> Array
     positions = look_up(names, known)
     if (positions < 0).any():
         name = names[positions.argmin()]
+        if plain(name) in map(plain, table.unused):
+            raise ValueError(f"{quoted(name)} is a column, not a state; if it flags endings, name it as `terminated`")
         raise ValueError(
             f"the terminal state {quoted(name)} is not in {table.name}; the nearest are"
             f" {listing(nearest(name, known[:10_000]))}"

@@ -122,8 +122,22 @@ def read_log(
         rows_read - len(dataset) - len(dropped),
         dropped.sort_values("line", ignore_index=True),
         tuple(table.notes),
+        tuple(_cautions(dataset, dropped, rows_read, table)),
     )
     return Log(dataset, task, bool(columns["action"]), account)
+
+
+def _cautions(dataset: Dataset, dropped: pd.DataFrame, rows_read: int, table: Table) -> Iterable[str]:
+    if table.unused and not dataset.terminated.any():
+        yield (
+            "No episode ends, so values assume that each goes on for ever. If some do end, name the terminal states"
+            " or the column that flags it."
+        )
+    if (blank := np.sum(dropped["reason"] == "no action")) > rows_read / 20:
+        yield (
+            f"{blank / rows_read:.0%} of the rows have no action and were dropped. If that means doing nothing, give"
+            " it a label, or current practice is misread."
+        )
 
 
 def _with_tables(

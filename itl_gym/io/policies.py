@@ -1,6 +1,6 @@
 """A user's own policy, from a saved file or a table in the labels of a task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,7 +78,7 @@ def read_policy(
 
 
 def read_partial_policy(
-    source: Source | Policy,
+    source: Source | Policy | Mapping,
     task: Task,
     *,
     state: str | Sequence[str] = "state",
@@ -89,6 +89,8 @@ def read_partial_policy(
 ) -> PartialPolicy:
     """Return what a source says of a task's states. A policy without labels must be in the task's numbering."""
     name = "the policy" if isinstance(source, Policy) else "the policy table"
+    if isinstance(source, Mapping):
+        source = pd.DataFrame(source.items(), columns=["state", "action"])
     if is_saved(source):
         name, (policy, labels) = str(source), load_policy(source)
         source = policy if labels is None else _as_table(policy, *labels)

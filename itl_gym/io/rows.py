@@ -23,10 +23,12 @@ class Rows:
 
     Attributes:
         positions: Where each row is in its table.
+        latest: Whether its time is the last in the log.
         state_labels, action_labels: The label for each number, in no particular order.
     """
 
     positions: Array
+    latest: Array
     episodes: Array | None
     states: Array
     actions: Array | None
@@ -57,7 +59,7 @@ def read_rows(table: Table, columns: Columns, time_format: str | None) -> Rows:
     if not state_labels:
         raise ValueError(f"no row of {table.name} has a state")
     episodes = read_episodes(table, columns["episode"])
-    order = order_rows(table, episodes, next(iter(columns["time"]), None), time_format)
+    order, latest = order_rows(table, episodes, next(iter(columns["time"]), None), time_format)
 
     action_labels: list[Parts] = [(ONLY_ACTION,)]
     actions = next_states = None
@@ -71,6 +73,7 @@ def read_rows(table: Table, columns: Columns, time_format: str | None) -> Rows:
     )
     return Rows(
         order,
+        latest,
         episodes[order] if columns["episode"] else None,
         states[order].astype(np.int32),
         None if actions is None else actions[order].astype(np.int32),

@@ -23,7 +23,9 @@ REASONS = (
     "last row of an episode that was cut off, so there is no next state",
     "no next state",
     "no reward",
+    "an ending in the last period, where the steps that went on have no next state; keeping it would overcount endings",
 )
+MANY_CUT_OFF = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +92,18 @@ def link(rows: Rows, terminal: Array, table: Table) -> Steps:
     linked = acts & (states >= 0) & (next_states >= 0)
     rewards = None if rows.rewards is None else _rewards(rows, linked, closed, last | stops, table)
     used = linked if rewards is None else linked & ~np.isnan(rewards)
+    overcounted = _overcounted(rows.latest, used & terminated, used & unseen, acts & (next_states < 0))
+    used = used & ~overcounted
+    if (blank := live & ~acts & ~final & ~at_end & ~last & (states >= 0)).sum() > acts.sum():
+        raise ValueError(
+            f"{table.place(rows.positions[blank.argmax()])}: the action is empty, as it is on most rows; write a label"
+            " such as 'none' where nothing was done"
+        )
     if rows.actions is None:  # with no decision in it, a last row loses nothing but a reward
         final |= last & ~linked & (states >= 0) & (True if rewards is None else np.nan_to_num(rewards) == 0)
     causes = [~live, states < 0, final | at_end, ~acts, (last | pauses) & ~linked & (given is None), ~linked]
     reasons = np.select(causes, np.arange(1, 7, dtype=np.int8), np.int8(7))
+    reasons[overcounted] = len(REASONS) - 1
     reasons[used | final & _previous(used & ~last)] = -1
 
     if given is not None and rows.truncated is not None:
@@ -106,6 +116,12 @@ def link(rows: Rows, terminal: Array, table: Table) -> Steps:
             f" {table.place(rows.positions[jumps.argmax()])}). The next-state column was believed."
         )
     return Steps(used, reasons, live, acts, episodes, next_states, rewards, terminated, truncated)
+
+
+def _overcounted(latest: Array, endings: Array, flagged: Array, cut_off: Array) -> Array:
+    """Return the endings to drop. In the last period only they give a step, which matters if the log is short."""
+    late = latest & flagged
+    return late & (np.sum(latest & cut_off) >= MANY_CUT_OFF and late.sum() > endings.sum() / 20)
 
 
 def _check_flags(rows: Rows, ended: Array, goes_on: Array, last: Array, table: Table) -> None:

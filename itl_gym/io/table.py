@@ -43,7 +43,10 @@ class Request:
             if matches:
                 found[name] = matches[0]
             elif name in self.required:
-                raise ValueError(no_column(source, name, header))
+                parts = [plain(part) for part in name.split(",")]
+                several = len(parts) > 1 and set(parts) <= set(map(plain, header))
+                advice = "; name each column by itself" if several else "; name the state column" * (name == "state")
+                raise ValueError(no_column(source, name, header) + advice)
         return found
 
 
@@ -94,6 +97,8 @@ class Table:
 
 
 def no_column(source: str, name: str, header: Sequence[str]) -> str:
+    if 3 < len(header) <= 12 and not nearest(name, header, 0.6):
+        return f"{source} has no column {quoted(name)}, only {listing(header, 12)}"
     names = nearest(name, header)
     return f"{source} has no column {quoted(name)}" + (f"; the nearest are {listing(names)}" if names else "")
 

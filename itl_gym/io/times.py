@@ -21,10 +21,10 @@ _CLOCKS = ("", "%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M %p", "%I:%M:%S %p")
 _NO_TIME = "gives no time, so the row cannot be put in order"
 
 
-def order_rows(table: Table, episodes: Array, column: str | None, time_format: str | None) -> Array:
-    """Return the positions of the rows, by episode and then by time, or by file order if there is none."""
+def order_rows(table: Table, episodes: Array, column: str | None, time_format: str | None) -> tuple[Array, Array]:
+    """Return the positions of the rows, by episode and then by time or else file order; and which are the latest."""
     if column is None:
-        return np.argsort(episodes, kind="stable")
+        return np.argsort(episodes, kind="stable"), np.zeros(len(episodes), bool)
     table.check(column, table.frame[column].isna().to_numpy(), _NO_TIME)
     times, *others = _readings(table, column, time_format)
     order = _order(episodes, times)
@@ -50,7 +50,7 @@ def order_rows(table: Table, episodes: Array, column: str | None, time_format: s
                 f"Time moves on by more than usual at {counted(int(late.sum()), 'row')} (first: {place})."
                 " Rows that follow each other still count as one step."
             )
-    return order
+    return order, (times == times.max())[order]
 
 
 def _order(episodes: Array, times: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from itl_gym.core import Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import inlined, kernel
+from itl_gym.core.compiled import inlined, kernel, uint64
 
 TIE = 1e-13
 """An action replaces the current one only if it is better by this share of its value, so ties never cycle."""
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
 
 
 def kernel_model(transitions: Transitions, rewards: Array, allowed: Array, discount: float) -> Model:
-    """Return the kernels' view of a model. Unsigned indices spare them a check for negative ones."""
+    """Return the kernels' view of a model."""
     indptr, indices = transitions.indptr.view(np.uint32), transitions.indices.view(np.uint32)
     rewards, allowed = np.array(rewards, float, order="C"), np.array(allowed, order="C")
     return Model(indptr, indices, transitions.data, rewards, allowed, float(discount))
@@ -47,24 +47,24 @@ def new_plan(model: Model) -> Plan:
 @inlined
 def row_mean(model: Model, row: int, values: Array) -> float:
     """Return the expectation of `values` over a row's successors."""
-    start, stop = np.uint64(model.indptr[np.uint64(row)]), np.uint64(model.indptr[np.uint64(row) + np.uint64(1)])
+    start, stop = uint64(model.indptr[uint64(row)]), uint64(model.indptr[uint64(row) + uint64(1)])
     total = 0.0
-    if stop - start >= 8 and model.indices[stop - np.uint64(1)] - model.indices[start] < stop - start:
-        first = np.uint64(model.indices[start])  # an unbroken run needs no look-ups, so it vectorises
+    if stop - start >= 8 and model.indices[stop - uint64(1)] - model.indices[start] < stop - start:
+        first = uint64(model.indices[start])  # an unbroken run needs no look-ups, so it vectorises
         for k in range(stop - start):
             total += model.data[start + k] * values[first + k]
     else:
         while start < stop:
             total += model.data[start] * values[model.indices[start]]
-            start += np.uint64(1)
+            start += uint64(1)
     return total
 
 
 @inlined
 def pair_value(model: Model, state: int, action: int, values: Array) -> float:
     """Return r(s, a) + γ·E[V(s')]: equation 3 of Benac et al."""
-    row = np.uint64(state) * np.uint64(model.allowed.shape[1]) + np.uint64(action)
-    return model.rewards[np.uint64(state), np.uint64(action)] + model.discount * row_mean(model, row, values)
+    row = uint64(state) * uint64(model.allowed.shape[1]) + uint64(action)
+    return model.rewards[uint64(state), uint64(action)] + model.discount * row_mean(model, row, values)
 
 
 @inlined

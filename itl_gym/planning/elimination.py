@@ -10,7 +10,7 @@ import numpy as np
 
 from itl_gym.core import Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import inlined, int64, kernel
+from itl_gym.core.compiled import inlined, int64, kernel, uint64
 from itl_gym.planning.bellman import Model, Plan, adopt, backup
 
 SMALLEST_PIVOT = 1e-150
@@ -59,10 +59,10 @@ def load(model: Model, actions: Array, band: Band, rewards: Array) -> None:
         band.entries[k] = 0.0
     for state in range(n_states):
         row = state * n_actions + actions[state]
-        start, stop = np.uint64(model.indptr[row]), np.uint64(model.indptr[row + 1])
+        start, stop = uint64(model.indptr[row]), uint64(model.indptr[row + 1])
         band.exits[state] = 1 - model.discount if start < stop else 1.0
-        if start < stop and model.indices[stop - np.uint64(1)] == n_states:
-            stop -= np.uint64(1)
+        if start < stop and model.indices[stop - uint64(1)] == n_states:
+            stop -= uint64(1)
             band.exits[state] += model.discount * model.data[stop]
         origin = _origin(band, state)
         for k in range(start, stop):
@@ -77,18 +77,18 @@ def eliminate(band: Band, right: Array) -> None:
     for k in range(n_states):
         pivot_row, first, stop = (
             _origin(band, k),
-            np.uint64(k + 1),
-            np.uint64(min(n_states, k + band.width + 1)),
+            uint64(k + 1),
+            uint64(min(n_states, k + band.width + 1)),
         )
         pivot = band.exits[k]
         for j in range(first, stop):
             pivot += entries[pivot_row + j]
         inverse = 1 / max(pivot, SMALLEST_PIVOT)
-        entries[pivot_row + np.uint64(k)] = inverse
+        entries[pivot_row + uint64(k)] = inverse
         for i in range(first, stop):
             row = _origin(band, i)
-            share = entries[row + np.uint64(k)] * inverse
-            entries[row + np.uint64(k)] = share
+            share = entries[row + uint64(k)] * inverse
+            entries[row + uint64(k)] = share
             if share != 0:
                 band.exits[i] += share * band.exits[k]
                 right[i] += share * right[k]
@@ -104,7 +104,7 @@ def stationary(band: Band, mass: Array) -> None:
     for k in range(n_states - 2, -1, -1):
         total = 0.0
         for i in range(k + 1, min(n_states, k + band.width + 1)):
-            total += mass[i] * band.entries[_origin(band, i) + np.uint64(k)]
+            total += mass[i] * band.entries[_origin(band, i) + uint64(k)]
         mass[k] = total
         if total > 1e100:
             for i in range(k, n_states):
@@ -116,11 +116,11 @@ def _substitute(band: Band, values: Array) -> None:
     n_states = len(band.exits)
     for k in range(n_states - 1, -1, -1):
         row, total = _origin(band, k), values[k]
-        for j in range(np.uint64(k + 1), np.uint64(min(n_states, k + band.width + 1))):
+        for j in range(uint64(k + 1), uint64(min(n_states, k + band.width + 1))):
             total += band.entries[row + j] * values[j]
-        values[k] = total * band.entries[row + np.uint64(k)]
+        values[k] = total * band.entries[row + uint64(k)]
 
 
 @inlined
-def _origin(band: Band, row: int) -> np.uint64:
-    return np.uint64(int64(row) * band.stride + band.width)
+def _origin(band: Band, row: int) -> int:
+    return uint64(int64(row) * band.stride + band.width)

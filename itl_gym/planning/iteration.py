@@ -14,7 +14,7 @@ import numpy as np
 
 from itl_gym.core import Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, inlined, int64, kernel
+from itl_gym.core.compiled import helper, inlined, int64, kernel, uint64
 from itl_gym.planning.bellman import Model, Plan, adopt, backup, pair_value, row_mean
 
 ROUNDING = 4e-15
@@ -112,8 +112,8 @@ def _evaluate_in_place(model: Model, plan: Plan, scratch: Scratch, target: float
         for state in range(n_states):
             scratch.before[state] = values[state]
         _value_used_bases(model, values, scratch.used)
-        for step in range(np.uint64(n_states)):  # from both ends at once, so that neither waits on its last result
-            up, down = step, np.uint64(n_states - 1) - step
+        for step in range(uint64(n_states)):  # from both ends at once, so that neither waits on its last result
+            up, down = step, uint64(n_states - 1) - step
             values[up] = pair_value(scratch.chain, up, int64(0), values)
             values[down] = pair_value(scratch.chain, down, int64(0), values)
         largest, squares, products = 0.0, 0.0, 0.0
@@ -136,16 +136,16 @@ def _evaluate_in_place(model: Model, plan: Plan, scratch: Scratch, target: float
 @helper
 def _follow(model: Model, plan: Plan, chain: Model) -> None:
     """Copy the current actions' rows side by side. Steps that stay put are solved for, which leaves V as it is."""
-    end = np.uint64(0)
+    end = uint64(0)
     for state in range(len(plan.actions)):
         row, start, staying = state * model.allowed.shape[1] + plan.actions[state], end, 0.0
         short = model.indptr[row + 1] - model.indptr[row] < 8  # a gap would stop a long row from vectorising
-        for k in range(np.uint64(model.indptr[row]), np.uint64(model.indptr[row + 1])):
+        for k in range(uint64(model.indptr[row]), uint64(model.indptr[row + 1])):
             if short and model.indices[k] == state:
                 staying = model.data[k]
             else:
                 chain.indices[end], chain.data[end] = model.indices[k], model.data[k]
-                end += np.uint64(1)
+                end += uint64(1)
         scale = 1 / (1 - model.discount * staying)
         for k in range(start, end):
             chain.data[k] *= scale

@@ -37,7 +37,8 @@ class Findings:
         return f"Findings({self.task!r}, {self.verdict.outcome if self.verdict else 'no verdict'})"
 
     def __str__(self) -> str:
-        return f"{self.verdict}\n{self.advice}" if self.verdict else str(self.no_verdict)
+        lines = (str(self.verdict), *self.account.cautions, self.advice) if self.verdict else (self.no_verdict,)
+        return "\n".join([*map(str, lines), self.account.summary])
 
     @property
     def task(self) -> Task:
@@ -80,6 +81,15 @@ class Findings:
             advantage_low=low,
             advantage_high=high,
         )
+
+    @property
+    def changes(self) -> pd.DataFrame | None:
+        """The actions that the policy takes where it changes practice, in the commonest states first."""
+        if (table := self.policy_table) is None:
+            return None
+        steps = table.groupby("state", observed=True)["count"].transform("sum")
+        table = table.iloc[np.argsort(-steps.to_numpy(), kind="stable")]
+        return table[(table["status"] == CHANGE) & (table["probability"] > 0)]
 
     @cached_property
     def transition_table(self) -> pd.DataFrame:

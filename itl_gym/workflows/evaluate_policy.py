@@ -1,5 +1,6 @@
 """What a user's own policy is worth: judged from a log, or run in an environment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,7 @@ class Judgement:
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
-        return "\n".join([str(self.verdict), *self.notes])
+        return "\n".join([str(self.verdict), *self.account.cautions, *self.notes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +47,12 @@ class Score:
     notes: tuple[str, ...]
 
 
-def judge_policy(policy: Source | Policy, log: LogSource, *, seed: int = 0, **options: Any) -> Judgement:
+def judge_policy(policy: Source | Policy | Mapping, log: LogSource, *, seed: int = 0, **options: Any) -> Judgement:
     """Return the verdict that `fit_log` would give if it had recommended this policy.
 
     Args:
-        policy: A table of `state`, `action` and perhaps `probability`, a saved policy, or a `Policy` numbered as
-            the log's task is. States that it leaves out follow current practice.
+        policy: A table of `state`, `action` and perhaps `probability`, a mapping from states to actions, a saved
+            policy, or a `Policy` numbered as the log's task is. States left out follow current practice.
         log, options: As for `fit_log`.
     """
     read = as_log(log, **options)

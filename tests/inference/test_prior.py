@@ -103,3 +103,15 @@ def test_a_large_model_stays_sparse():
     data = Dataset.from_arrays(states[:-1], states[:-1] % 2, states[1:])
     agent = DirichletPosterior(draws=3).fit(data, Task(5000, 2, states == 4999))
     assert all(len(model.transitions.data) < 300_000 for model in (agent.model_, *agent.posterior_.models()))
+
+
+def test_an_effect_that_an_action_has_in_every_state_is_not_pooled_away():
+    """Each state has its own successors and risk of ending, and the rare action 2 halves that risk."""
+    rng = np.random.default_rng(0)
+    risks = np.outer(rng.uniform(0.1, 0.3, 13), [1, 1, 0.5])[..., None]
+    rows = np.concatenate([(1 - risks) * rng.dirichlet(np.full(12, 0.2), (13, 1)), risks], axis=2)
+    mdp = itl_gym.FiniteMDP.from_arrays(rows, np.ones(13), terminal=[12])
+    behaviour = mdp.task.policy(np.tile([3, 2, 1], (13, 1)))
+    data = itl_gym.sample_transitions(mdp, behaviour, size=6000, states="uniform", seed=0)
+    learned = DirichletPosterior(draws=1).fit(data, mdp.task).model_.to_dense()[:12, :, 12].sum(axis=0)
+    assert learned[2] / learned[0] < 0.7  # pooled by state alone, it is 0.9

@@ -246,3 +246,28 @@ def test_mouse_maze(shared_data, terminal):
     assert np.count_nonzero(data.visits(log.task)) == 253
     assert data.rewards.sum() == pd.read_csv(path)["reward"].sum()
     assert data.terminated.sum() == len(terminal) * np.sum(data.next_states == 127)
+
+
+def test_a_short_extract_does_not_overcount_endings():
+    """Of 400 customers a quarter leave each month, for two months."""
+    first = pd.DataFrame({"episode": range(400), "time": 0, "terminated": np.arange(400) < 100})
+    second = pd.DataFrame({"episode": range(100, 400), "time": 1, "terminated": np.arange(300) < 75})
+    log = read_log(pd.concat([first, second]).assign(state="customer", action="bill"))
+    assert log.dataset.terminated.mean() == 0.25
+    assert sorted(log.account.reasons.values()) == [75, 225]
+
+
+def test_blank_actions_are_refused_or_put_beside_the_verdict():
+    log = pd.DataFrame({"episode": 1, "time": range(100), "state": "s"})
+    with pytest.raises(ValueError, match="the action is empty, as it is on most rows"):
+        read_log(log.assign(action=["call", None, None, None] * 25))
+    (caution,) = read_log(log.assign(action=[None, "call", "call", "call"] * 25)).account.cautions
+    assert caution.startswith("25% of the rows have no action")
+
+
+def test_a_forgotten_flag_is_pointed_out():
+    log = pd.DataFrame({"episode": 1, "time": [0, 1], "state": "s", "action": "a", "Churned": ["no", "yes"]})
+    assert read_log(log).account.cautions[0].startswith("No episode ends")
+    assert not read_log(log, terminated="Churned").account.cautions
+    with pytest.raises(ValueError, match="is a column, not a state"):
+        read_log(log, terminal=["Churned"])

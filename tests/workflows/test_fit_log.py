@@ -155,3 +155,12 @@ def test_a_policy_table_runs_in_an_environment_by_label():
     assert score.exact == pytest.approx(itl_gym.evaluate(mdp, task.policy(actions), horizon=1000).value)
     assert score.rollout.mean == pytest.approx(score.exact, abs=score.rollout.high - score.rollout.low)
     assert not score.notes
+
+
+def test_a_policy_may_be_a_mapping(fitted):
+    assert itl_gym.judge_policy({"down": "push", "up": "push"}, toy(), discount=0.9).verdict == fitted[0].verdict
+
+
+def test_the_fitted_model_runs_in_the_benchmark(fitted):
+    results = itl_gym.benchmark(f"{fitted[1] / 'model.itl'}(max_episode_steps=5)", "mle", episodes=20, jobs=1)
+    assert results["score"].tolist() == pytest.approx([1, 1, 1])

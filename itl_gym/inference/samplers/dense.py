@@ -7,7 +7,7 @@ import numpy as np
 
 from itl_gym.core import Task, Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, inlined, int64, kernel
+from itl_gym.core.compiled import helper, inlined, int64, kernel, uint64
 from itl_gym.inference.frequencies import feasible_lists
 from itl_gym.inference.prior import Prior, row_concentrations
 from itl_gym.inference.samplers.draws import Draws, known, model_stride, sampling_discount
@@ -149,7 +149,7 @@ def redraw(tables: Tables, rows: Rows, row: int, rng: np.random.Generator) -> No
                 rows.alphas[k], missing = 1.0, missing - 1
     else:
         size = tables.concentrations[row, c]
-        for slot in range(np.uint64(start), np.uint64(stop)):
+        for slot in range(uint64(start), uint64(stop)):
             rows.alphas[slot] = tables.counts[slot] + size * base[slot]
     dirichlet(rows.alphas, start, stop, rows.model.data, rng)
     _set_reward(tables, rows, row, 1.0, rng)
@@ -195,7 +195,7 @@ def _set_reward(tables: Tables, rows: Rows, row: int, step: float, rng: np.rando
         fresh = tables.errors[state, action] * rng.standard_normal()
         rows.noise[state, action] = (1 - step**2) ** 0.5 * rows.noise[state, action] + step * fresh
     reward = tables.rewards[state, action] + rows.noise[state, action]
-    for k in range(np.uint64(model.indptr[row]), np.uint64(model.indptr[row + 1])):
+    for k in range(uint64(model.indptr[row]), uint64(model.indptr[row + 1])):
         reward += model.data[k] * tables.arrivals[k]
     model.rewards[state, action] = reward
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import inlined, kernel
+from itl_gym.core.compiled import inlined, kernel, uint64
 from itl_gym.inference.likelihood import Evidence, Expert, accept, accept_in_state, move_expert, new_expert
 from itl_gym.inference.samplers.dense import DenseRows, Output, Rows, Tables, keep, nudge, redraw, redraw_all
 from itl_gym.inference.samplers.draws import Draws
@@ -125,8 +125,8 @@ def _move(
     rows, model, plan, trial = chain.rows, chain.rows.model, chain.plan, chain.trial
     n_states, n_actions = model.allowed.shape
     state, action = divmod(row, n_actions)
-    start = np.uint64(model.indptr[row])
-    width = np.uint64(model.indptr[row + 1]) - start
+    start = uint64(model.indptr[row])
+    width = uint64(model.indptr[row + 1]) - start
     for k in range(width):
         chain.saved[0, k], chain.saved[1, k] = model.data[start + k], rows.alphas[start + k]
     component, reward, noise = rows.mixture.components[row], model.rewards[state, action], rows.noise[state, action]

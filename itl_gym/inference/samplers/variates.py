@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, inlined, int64
+from itl_gym.core.compiled import helper, inlined, int64, uint64
 
 
 @inlined
 def gammas(shapes: Array, start: int, stop: int, out: Array, rng: np.random.Generator) -> float:
     """Fill `out[start:stop]` with gamma variates of the matching `shapes`, and return their sum."""
     total = 0.0
-    for k in range(np.uint64(start), np.uint64(stop)):
+    for k in range(uint64(start), uint64(stop)):
         out[k] = gamma(shapes[k], rng)
         total += out[k]
     return total
@@ -27,7 +27,7 @@ def dirichlet(alphas: Array, start: int, stop: int, out: Array, rng: np.random.G
             out[k] = 0.0
         out[pick(alphas, start, stop, rng.random())] = total = 1.0
     scale = 1 / total
-    for k in range(np.uint64(start), np.uint64(stop)):
+    for k in range(uint64(start), uint64(stop)):
         out[k] *= scale
 
 
@@ -62,10 +62,10 @@ def _large_gamma(shape: float, rng: np.random.Generator) -> float:
 def pick(weights: Array, start: int, stop: int, uniform: float) -> int:
     """Return an index from `start` to `stop` in proportion to weights that are used only once."""
     total = 0.0
-    for k in range(np.uint64(start), np.uint64(stop)):
+    for k in range(uint64(start), uint64(stop)):
         total += weights[k]
     left, last = uniform * total, int64(start)
-    for k in range(np.uint64(start), np.uint64(stop)):
+    for k in range(uint64(start), uint64(stop)):
         if weights[k] > 0:
             left, last = left - weights[k], int64(k)
             if left < 0:

@@ -2,9 +2,11 @@
 
 import contextlib
 import copy
+import hashlib
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +15,7 @@ from itl_gym.core import FiniteMDP, Task
 from itl_gym.core.foreign import DEFAULT_DISCOUNT, UnknownModelError, discrete_spaces
 from itl_gym.envs import TabularEnv
 from itl_gym.evaluation.episodes import TRANSPARENT, time_limit, wrapper_layers
+from itl_gym.io.saved import is_saved, load
 from itl_gym.workflows.specs.syntax import Spec, check_settings, parse, unknown
 from itl_gym.workflows.specs.user_code import described, is_user_code, user_spec
 
@@ -58,9 +61,13 @@ def env_spec(env: Any) -> Spec:
         spec = user_spec(name, settings)
         check_settings(name, spec.load(), settings.keys() - _COMMON_SETTINGS)
         return spec
+    if is_saved(name):
+        model, content = load(name), hashlib.sha256(Path(name).read_bytes()).hexdigest()
+        check_settings(str(name), lambda: None, settings.keys() - _COMMON_SETTINGS)
+        return Spec.named(str(name), content, lambda: model, settings)
     id_ = ENVIRONMENTS.get(name, name)
     if id_ not in gym.registry and ":" not in id_:
-        choices = f"{', '.join(ENVIRONMENTS)}, a Gymnasium id or file.py:Name"
+        choices = f"{', '.join(ENVIRONMENTS)}, a Gymnasium id, a saved model or file.py:Name"
         raise unknown("environment", name, [*ENVIRONMENTS, *gym.registry], choices)
     if id_ in ENVIRONMENTS.values():
         domain = import_module(f"itl_gym.envs.{gym.spec(id_).kwargs['domain']}")
