@@ -7,6 +7,9 @@ import numpy as np
 from itl_gym.core.arrays import Array
 from itl_gym.core.compiled import inlined, int64, kernel
 
+_POSITIVE = 2**31 - 1
+"""A mask that tells the compiler that an index is not negative, and still works in plain Python."""
+
 
 class Alias(NamedTuple):
     """Slot k of a row gives `outcomes[2k]` with probability `thresholds[k]`, and else `outcomes[2k + 1]`."""
@@ -35,10 +38,11 @@ def dense_alias_table(probabilities: Array) -> Alias:
 def draw(table: Alias, row: int, uniform: float) -> int:
     """Return an outcome of a row, given a number from [0, 1)."""
     indptr, thresholds, outcomes = table
-    start = indptr[row]
-    position = uniform * (indptr[row + 1] - start)
-    slot = int(position)
-    return outcomes[2 * (start + slot) + (position - slot >= thresholds[start + slot])]
+    start = indptr[row & _POSITIVE]
+    position = uniform * (indptr[row + 1 & _POSITIVE] - start)
+    whole = int(position)
+    slot = start + whole & _POSITIVE
+    return outcomes[2 * slot + (position - whole >= thresholds[slot])]
 
 
 @inlined

@@ -13,7 +13,7 @@ from itl_gym.core.compiled import kernel, uint64
 from itl_gym.envs.simulator import Simulator, advance, simulator
 from itl_gym.evaluation.episodes import Actor, compiled_form, play, step_cap, time_limit
 
-_LANES = 16
+_LANES = 32
 """Episodes simulated side by side, so that the processor need not wait for each step's look-ups."""
 
 

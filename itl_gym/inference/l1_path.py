@@ -20,7 +20,7 @@ PENALTY_RATIO = 2.5
 MAX_PENALTIES = 25
 MAX_EM_STEPS = 10
 TOLERANCE = 1e-4
-NEGLIGIBLE = 1e-4
+NEGLIGIBLE, PRECISE_NEGLIGIBLE = 1e-3, 1e-4
 
 # liblinear has one random stream per process, and warning filters are shared between threads too.
 _LOCK = threading.Lock()
@@ -39,7 +39,7 @@ def l1_path(
     that should be 0. `precise` tightens it to match, unless the problem is too large to afford that.
     """
     rng, weights = generator(seed), np.zeros(choices.features.shape[1])
-    differences, credit = _contests(choices, rng)
+    differences, credit = _contests(choices, PRECISE_NEGLIGIBLE if precise else NEGLIGIBLE, rng)
     liblinear_seed, precise = int(rng.integers(2**31)), precise and differences.nnz <= MAX_PRECISE_ENTRIES
 
     def attributed(weights: Array) -> Array:
@@ -71,7 +71,7 @@ def _default_penalties(largest: float, differences: Any) -> Array:
     return penalties[penalties >= least]
 
 
-def _contests(choices: Choices, rng: np.random.Generator) -> tuple[Any, Any]:
+def _contests(choices: Choices, negligible: float, rng: np.random.Generator) -> tuple[Any, Any]:
     """Return the distinct winner-minus-loser rows, and a `[rows, options]` map from counts to their weights."""
     features = choices.features
     winners = np.flatnonzero(choices.counts[choices.recorded_as])
@@ -84,17 +84,17 @@ def _contests(choices: Choices, rng: np.random.Generator) -> tuple[Any, Any]:
     winners, losers, weights, keys = (part[keys != 0] for part in (winners, losers, weights, keys))
     _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
     credit = sparse.csr_array((weights, (rows, winners)), shape=(len(first), len(choices.menus)))
-    return _without_tails(features[winners[first]] - features[losers[first]]), credit
+    return _without_tails(features[winners[first]] - features[losers[first]], negligible), credit
 
 
-def _without_tails(rows: Any) -> Any:
-    """Drop the entries that are negligible in both their row and their column, as most of a Gaussian's are."""
+def _without_tails(rows: Any, share: float) -> Any:
+    """Drop the entries below `share` of the largest in both their row and column, as most of a Gaussian's are."""
     sizes = np.abs(rows.data)
     negligible = np.ones(len(sizes), bool)
     for lines in rows.tocoo().coords:
         largest = np.zeros(max(rows.shape))
         np.maximum.at(largest, lines, sizes)
-        negligible &= sizes < NEGLIGIBLE * largest[lines]
+        negligible &= sizes < share * largest[lines]
     rows.data[negligible] = 0
     rows.eliminate_zeros()
     return rows

@@ -21,7 +21,7 @@ class Tables(NamedTuple):
     """The posterior given the counts alone. Slots are the entries of the layout; rows are pairs.
 
     Attributes:
-        counts, arrivals: `[slots]`: the logged steps, and the reward that depends on the successor.
+        counts, arrivals: `[slots]`: the logged steps, and the reward that depends on the successor, if any does.
         bases: `[poolings, slots]` probabilities.
         concentrations: `[rows, C]`.
         base_of, supports: `[C]`, as in `Prior`.
@@ -69,14 +69,14 @@ class DenseRows:
         self.layout = Transitions.from_sparse(feasible_lists(counts, task), *task.shape)
         rows, columns, visits = self.layout.rows, self.layout.indices, counts.sum(axis=1)
         rewards, errors = known(task)
-        seen = counts[rows, columns]
+        seen, arrivals = counts[rows, columns], rewards.on_arrival(rows, columns)
         sizes = [
             row_concentrations(prior.poolings[b], c, visits)
             for b, c in zip(prior.bases, prior.concentrations, strict=True)
         ]
         self.tables = Tables(
             seen,
-            rewards.on_arrival(rows, columns),
+            arrivals if arrivals.any() else np.zeros(0),
             np.array([pooling.base(rows, columns, seen, visits) for pooling in prior.poolings]),
             np.column_stack(sizes),
             prior.bases,
@@ -195,8 +195,9 @@ def _set_reward(tables: Tables, rows: Rows, row: int, step: float, rng: np.rando
         fresh = tables.errors[state, action] * rng.standard_normal()
         rows.noise[state, action] = (1 - step**2) ** 0.5 * rows.noise[state, action] + step * fresh
     reward = tables.rewards[state, action] + rows.noise[state, action]
-    for k in range(uint64(model.indptr[row]), uint64(model.indptr[row + 1])):
-        reward += model.data[k] * tables.arrivals[k]
+    if len(tables.arrivals):
+        for k in range(uint64(model.indptr[row]), uint64(model.indptr[row + 1])):
+            reward += model.data[k] * tables.arrivals[k]
     model.rewards[state, action] = reward
 
 
