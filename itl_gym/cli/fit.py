@@ -50,7 +50,7 @@ def fit(
         rest = f"policy.csv has {len(changes) - SHOWN:,} more." if len(changes) > SHOWN else None
         say()
         show(
-            changes[list(names)].rename(columns=names).head(SHOWN), caption=rest, formats={"taken now": "{:.0%}".format}
+            changes[list(names)].rename(columns=names).head(SHOWN), caption=rest, formats={"taken now": "{:.1%}".format}
         )
     say(f"Wrote {', '.join(name for name in OUTPUTS if (out / name).exists())} to {out}")
 

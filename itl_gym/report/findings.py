@@ -84,11 +84,11 @@ class Findings:
 
     @property
     def changes(self) -> pd.DataFrame | None:
-        """The actions that the policy takes where it changes practice, in the commonest states first."""
+        """The actions that the policy takes where it changes practice, by how many logged decisions that alters."""
         if (table := self.policy_table) is None:
             return None
         steps = table.groupby("state", observed=True)["count"].transform("sum")
-        table = table.iloc[np.argsort(-steps.to_numpy(), kind="stable")]
+        table = table.iloc[np.argsort(table["count"] - steps * table["probability"], kind="stable")]
         return table[(table["status"] == CHANGE) & (table["probability"] > 0)]
 
     @cached_property

@@ -164,3 +164,9 @@ def test_a_policy_may_be_a_mapping(fitted):
 def test_the_fitted_model_runs_in_the_benchmark(fitted):
     results = itl_gym.benchmark(f"{fitted[1] / 'model.itl'}(max_episode_steps=5)", "mle", episodes=20, jobs=1)
     assert results["score"].tolist() == pytest.approx([1, 1, 1])
+
+
+def test_the_changes_that_alter_most_decisions_come_first():
+    log = pd.concat([toy(), toy(20).query("state == 'up' and action == 'rest'")])
+    changes = itl_gym.fit_log(log, discount=0.9).changes
+    assert changes[["state", "action"]].to_numpy().tolist() == [["up", "push"], ["down", "push"]]
