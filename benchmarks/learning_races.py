@@ -17,7 +17,7 @@ from itl_gym.inference.logit import Choices
 
 def races():
     yield _l1_race(1000, 2, 10)
-    yield _l1_race(100_000, 20, 2)
+    yield _l1_race(100_000, 20, 4)
     mdp, data = expert_log(7000)
     for draws in (1000, 10_000):
         agent = DirichletPosterior(prior=1.0, draws=draws, decision="vote")

@@ -68,4 +68,5 @@ def _correction(posterior: Posterior, mean_q: Array) -> Array:
     if not mean.n_bases:  # they have shaped the mean model, which leaves only the errors of estimated rewards
         return sum((noise for _, noise in posterior.draws.models.values()), np.zeros(task.shape)) / len(posterior.kept)
     ahead = mean.expect(np.append(posterior.q.max(axis=2).mean(axis=0), 0))
-    return np.where(task.active, mean_q, 0) - known(task)[0].expected(mean) - sampling_discount(task) * ahead
+    shift = np.where(task.active, mean_q, 0) - known(task)[0].expected(mean) - sampling_discount(task) * ahead
+    return shift * posterior.visits.any(axis=1, keepdims=True)  # elsewhere it is only noise, which a plan would exploit
