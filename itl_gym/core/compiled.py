@@ -35,7 +35,10 @@ def inlined(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile a larger step that only kernels call, which spares it the wrapper for calls from Python."""
+    """Compile a larger step that only kernels call, which spares it the wrapper for calls from Python.
+
+    A long sum here may round differently when fresh than when loaded from the cache. Such a step must be `inlined`.
+    """
     return register_jitable(**_OPTIONS)(_stamped(function))
 
 

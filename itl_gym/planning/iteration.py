@@ -14,7 +14,7 @@ import numpy as np
 
 from itl_gym.core import Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.core.compiled import helper, inlined, int64, kernel, uint64
+from itl_gym.core.compiled import inlined, int64, kernel, uint64
 from itl_gym.planning.bellman import Model, Plan, adopt, backup, pair_value, row_mean
 
 ROUNDING = 4e-15
@@ -84,7 +84,7 @@ def _iterate(
     return np.nan
 
 
-@helper
+@inlined
 def _evaluate_together(model: Model, plan: Plan, scratch: Scratch, target: float, ends: bool, sweeps: int) -> int:
     """Back up the current actions until the changes span at most `target`. Returns the sweeps used."""
     n_states, values = len(plan.actions), plan.values
@@ -103,7 +103,7 @@ def _evaluate_together(model: Model, plan: Plan, scratch: Scratch, target: float
     return sweeps
 
 
-@helper
+@inlined
 def _evaluate_in_place(model: Model, plan: Plan, scratch: Scratch, target: float, sweeps: int) -> int:
     """Back up the current actions until no value changes by more than `target`. Returns the sweeps used."""
     n_states, values, previous = len(plan.actions), plan.values, 0.0
@@ -133,7 +133,7 @@ def _evaluate_in_place(model: Model, plan: Plan, scratch: Scratch, target: float
     return sweeps
 
 
-@helper
+@inlined
 def _follow(model: Model, plan: Plan, chain: Model) -> None:
     """Copy the current actions' rows side by side. Steps that stay put are solved for, which leaves V as it is."""
     end = uint64(0)
@@ -152,7 +152,7 @@ def _follow(model: Model, plan: Plan, chain: Model) -> None:
         chain.indptr[state + 1], chain.rewards[state, 0] = end, scale * model.rewards[state, plan.actions[state]]
 
 
-@helper
+@inlined
 def _find_used_bases(model: Model, plan: Plan, used: Array) -> None:
     n_states, n_actions = model.allowed.shape
     for base in range(len(used)):
@@ -172,7 +172,7 @@ def _mark_bases(model: Model, row: int, used: Array) -> None:
         used[model.indices[k] - len(model.allowed) - 1] = True
 
 
-@helper
+@inlined
 def _value_used_bases(model: Model, values: Array, used: Array) -> None:
     for base in range(len(used)):
         if used[base]:
