@@ -98,7 +98,7 @@ class Table:
 
 def no_column(source: str, name: str, header: Sequence[str]) -> str:
     if 3 < len(header) <= 12 and not nearest(name, header, 0.6):
-        return f"{source} has no column {quoted(name)}, only {listing(header, 12)}"
+        return f"{source} has no column {quoted(name)}; the choices are {listing(header, 12)}"
     names = nearest(name, header)
     return f"{source} has no column {quoted(name)}" + (f"; the nearest are {listing(names)}" if names else "")
 
