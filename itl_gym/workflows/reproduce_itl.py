@@ -1,14 +1,12 @@
 """The experiments of Benac et al. (2023): Tables 1 and 2 and Figure 1."""
 
-from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from itl_gym import agents
 from itl_gym.evaluation.metrics import accuracy, q_star_metric
@@ -19,6 +17,7 @@ from itl_gym.io.csv_files import write_csv
 from itl_gym.report.plots import box_plot, save_png
 from itl_gym.report.tables import MISSING
 from itl_gym.workflows.itl_published import CONSTRAINED, EXPERT, METRICS, MLE, POSTERIOR, PUBLISHED
+from itl_gym.workflows.runs import Progress, run_all
 
 EPSILONS, EPISODES = (0, 3, 4), (15, 300)
 CLONING, DEFAULT = "behaviour cloning", "our default"
@@ -37,12 +36,7 @@ QUICK, FULL = Protocol(50, 10, 1000), Protocol(1000, 50, 1000)
 
 
 def reproduce_itl(
-    out: PathLike,
-    *,
-    full: bool = False,
-    jobs: int = -1,
-    seed: int = 0,
-    progress: Callable[[int, int], object] | None = None,
+    out: PathLike, *, full: bool = False, jobs: int = -1, seed: int = 0, progress: Progress = None
 ) -> dict[str, pd.DataFrame]:
     """Run the experiments, write their CSV files and plot in the folder `out`, and return the tables by title.
 
@@ -50,12 +44,8 @@ def reproduce_itl(
     """
     protocol = FULL if full else QUICK
     with atomic_outputs(out, ["runs.csv", "table1.csv", "table2.csv", "figure1.png"]) as folder:
-        work, rows = list(product(range(protocol.datasets), EPSILONS, EPISODES)), []
-        results = Parallel(jobs, return_as="generator")(delayed(_run)(*job, protocol, seed) for job in work)
-        for done, part in enumerate(results, 1):
-            rows += part
-            if progress:
-                progress(done, len(work))
+        work = [partial(_run, *case, protocol, seed) for case in product(range(protocol.datasets), EPSILONS, EPISODES)]
+        rows = [row for part in run_all(work, jobs, progress) for row in part]
         runs = pd.DataFrame(rows).sort_values(["epsilon", "episodes"], kind="stable")
         accuracies, metrics = _beside_published(runs, METRICS[:3]), _beside_published(runs, METRICS[3:])
         for name, frame in (("runs", runs), ("table1", accuracies), ("table2", metrics)):

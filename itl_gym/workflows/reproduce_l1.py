@@ -1,14 +1,12 @@
 """The experiments of Xu et al. (2020): Figures 1 to 4, the regret bound and the sample complexity."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from itertools import product
 from typing import NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
 from itl_gym.io.atomic import PathLike, atomic_outputs
@@ -27,6 +25,7 @@ from itl_gym.workflows.l1_grids import (
     reference_rows,
 )
 from itl_gym.workflows.l1_sparse import TARGET_KL, irrelevant_run, recovery_run
+from itl_gym.workflows.runs import Progress, run_all
 
 METHODS = (PAPER, UNREGULARISED, DEFAULT, CONSTRAINED)
 TABLES = ("runs", "references", "bounds", "bounce", "irrelevant", "recovery")
@@ -49,12 +48,7 @@ FULL = Protocol((50, 100, 200, 400, 1000, 3000), 10, (100, 400, 1000), 10, 200, 
 
 
 def reproduce_l1(
-    out: PathLike,
-    *,
-    full: bool = False,
-    jobs: int = -1,
-    seed: int = 0,
-    progress: Callable[[int, int], object] | None = None,
+    out: PathLike, *, full: bool = False, jobs: int = -1, seed: int = 0, progress: Progress = None
 ) -> dict[str, pd.DataFrame]:
     """Run the experiments, write their CSV files and plots in the folder `out`, and return summaries by title.
 
@@ -70,9 +64,7 @@ def reproduce_l1(
         return _summaries(frames)
 
 
-def _run(
-    protocol: Protocol, jobs: int, seed: int, progress: Callable[[int, int], object] | None
-) -> dict[str, pd.DataFrame]:
+def _run(protocol: Protocol, jobs: int, seed: int, progress: Progress) -> dict[str, pd.DataFrame]:
     work, runs = [], range(protocol.runs)
     for grid, sampling, size, run in product(GRIDS, get_args(Sampling), protocol.sizes, runs):
         everyone = size in protocol.constrained_sizes and run < protocol.constrained_runs
@@ -83,13 +75,11 @@ def _run(
     work += [partial(recovery_run, *case) for case in product((100, 1000, 10_000, 100_000), runs)]
 
     seeds = np.random.SeedSequence(seed).spawn(len(work))
-    results = Parallel(jobs, return_as="generator")(delayed(job)(own) for job, own in zip(work, seeds, strict=True))
+    results = run_all([partial(job, own) for job, own in zip(work, seeds, strict=True)], jobs, progress)
     rows = defaultdict(list, references=[row for grid in GRIDS for row in reference_rows(grid)])
-    for done, tables in enumerate(results, 1):
+    for tables in results:
         for name, part in tables.items():
             rows[name] += part
-        if progress:
-            progress(done, len(work))
     return {name: pd.DataFrame(part) for name, part in rows.items()}
 
 
