@@ -21,7 +21,7 @@ def record(env: Any, policy: Actor, *, episodes: int, seed: Seed, max_steps: int
     """Return the transitions of `episodes` episodes in any environment with `Discrete` spaces.
 
     `policy` is a `Policy` or any function of an observation. Episodes are cut off at the environment's time
-    limit or `max_steps`; with neither, at 10,000 steps.
+    limit or `max_steps`; with neither, at 10,000 steps. The dataset holds a `Policy`'s propensities.
     """
     rng, cap = generator(seed), step_cap(env, episodes, max_steps)
     _check_size(episodes, episodes)
@@ -35,7 +35,14 @@ def record(env: Any, policy: Actor, *, episodes: int, seed: Seed, max_steps: int
         columns = [steps[f"f{i}"] for i in range(len(_COLUMNS))]
     states, actions, successors, rewards, numbers, ended, cut_off = columns
     return Dataset.from_arrays(
-        states, actions, successors, rewards=rewards, episodes=numbers, terminated=ended, truncated=cut_off
+        states,
+        actions,
+        successors,
+        rewards=rewards,
+        episodes=numbers,
+        terminated=ended,
+        truncated=cut_off,
+        propensities=policy.probabilities[states, actions] if isinstance(policy, Policy) else None,
     )
 
 
@@ -74,6 +81,7 @@ def sample_transitions(
         episodes=np.arange(size),
         terminated=ended,
         truncated=~ended,
+        propensities=policy.probabilities[starts, actions],
     )
 
 

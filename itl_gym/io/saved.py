@@ -20,7 +20,7 @@ from itl_gym.io.wording import labels_of
 
 Saved: TypeAlias = Dataset | Policy | FiniteMDP
 
-FORMAT = 1
+FORMAT = 2
 HEADER = "itl-gym.json"
 SUFFIXES = (".itl", ".npz")
 MAX_BYTES = 4 * 2**30

@@ -220,6 +220,8 @@ def test_a_dataset_comes_back_from_its_table(tmp_path):
         log = read_log(source)
         assert (log.task.state_labels, log.task.action_labels) == (task.state_labels, task.action_labels)
         for name, column in vars(data).items():
+            if column is None:
+                continue
             np.testing.assert_allclose(getattr(log.dataset, name), column, rtol=1e-15)
 
 

@@ -68,6 +68,12 @@ def test_files_in_format_1_still_load(name):
     assert_same(load(FORMAT_1 / f"{name}.itl"), VALUES[name])
 
 
+def test_propensities_and_weights_come_back(tmp_path):
+    data = Dataset.from_arrays([0, 1], [1, 0], [1, 0], propensities=[0.1, 1], weights=[0.5, 3])
+    save(data, tmp_path / "data")
+    assert_same(load(tmp_path / "data"), data)
+
+
 @given(st.lists(st.tuples(st.integers(0, 2**62), st.floats(allow_nan=False, allow_infinity=False))))
 def test_narrowing_loses_nothing(tmp_path_factory, rows):
     states, rewards = [state for state, _ in rows], [reward for _, reward in rows]
@@ -97,7 +103,7 @@ def npy(values):
 @pytest.mark.parametrize(
     ("member", "data", "message"),
     [
-        (HEADER, json.dumps({"format": 2}), "format 2 .* upgrade"),
+        (HEADER, json.dumps({"format": 3}), "format 3 .* upgrade"),
         (HEADER, "[]", "not saved by itl-gym"),
         ("task/initial.npy", npy([0.3, 0.3, 0]), "sum to 0.6"),
         ("task/initial.npy", npy(np.array([{}, {}, {}])), "Object arrays"),
