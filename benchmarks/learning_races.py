@@ -10,9 +10,9 @@ from sklearn.linear_model import LogisticRegression
 
 import itl_gym
 from itl_gym.agents import DirichletPosterior
-from itl_gym.inference.features import bumps, expected_features
-from itl_gym.inference.l1_path import l1_path
-from itl_gym.inference.logit import Choices
+from itl_gym.logistic.features import bumps, expected_features
+from itl_gym.logistic.l1_path import l1_path
+from itl_gym.logistic.logit import Choices
 
 
 def races():

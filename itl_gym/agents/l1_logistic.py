@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
 from itl_gym.core.arrays import Array, Seed, generator
-from itl_gym.inference.features import given_features, policy_features
-from itl_gym.inference.l1_ball import BUDGETS, ball_path, best_in_ball
-from itl_gym.inference.l1_path import l1_path
-from itl_gym.inference.logit import Choices, best_on, unregularised
-from itl_gym.inference.logit_dynamics import transition_choices
 from itl_gym.inference.rewards import with_known_rewards
+from itl_gym.logistic.dynamics import transition_choices
+from itl_gym.logistic.features import given_features, policy_features
+from itl_gym.logistic.l1_ball import BUDGETS, ball_path, best_in_ball
+from itl_gym.logistic.l1_path import l1_path
+from itl_gym.logistic.logit import Choices, best_on, unregularised
 from itl_gym.planning import solve
 
 Solver = Literal["liblinear", "exact", "unregularised"]

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from itl_gym.core.arrays import Array, generator
-from itl_gym.inference.l1_ball import ball_path
-from itl_gym.inference.l1_path import l1_path
-from itl_gym.inference.logit import Choices, best_on, unregularised
+from itl_gym.logistic.l1_ball import ball_path
+from itl_gym.logistic.l1_path import l1_path
+from itl_gym.logistic.logit import Choices, best_on, unregularised
 from itl_gym.workflows.l1_grids import PAPER, UNREGULARISED, Row
 
 WEIGHTS = (4.0, -4.0, 4.0)

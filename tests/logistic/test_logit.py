@@ -13,9 +13,9 @@ from scipy.special import softmax
 
 from itl_gym.inference import l1_ball
 from itl_gym.inference import l1_path as pairwise
-from itl_gym.inference.l1_ball import ball_path, best_in_ball, project
-from itl_gym.inference.l1_path import l1_path
-from itl_gym.inference.logit import Choices, Fit, best_on, unregularised
+from itl_gym.logistic.l1_ball import ball_path, best_in_ball, project
+from itl_gym.logistic.l1_path import l1_path
+from itl_gym.logistic.logit import Choices, Fit, best_on, unregularised
 
 seeds = st.integers(0, 10_000)
 TRUTH = np.array([3.0, -2, 0, 0, 0, 0, 0, 0])

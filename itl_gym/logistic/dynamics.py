@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 from itl_gym.core import Task, Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.inference.features import (
+from itl_gym.inference.frequencies import normalised, possible_successors
+from itl_gym.logistic.features import (
     crossed,
     given_features,
     in_steps,
@@ -18,8 +19,7 @@ from itl_gym.inference.features import (
     move_features,
     state_geometry,
 )
-from itl_gym.inference.frequencies import normalised, possible_successors
-from itl_gym.inference.logit import Choices, check_size
+from itl_gym.logistic.logit import Choices, check_size
 
 NEIGHBOURS = 9
 COMMON_SUCCESSORS = 3

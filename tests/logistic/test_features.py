@@ -3,8 +3,8 @@ import pytest
 
 from itl_gym import FiniteMDP
 from itl_gym.envs import disease, robot
-from itl_gym.inference.features import policy_features
-from itl_gym.inference.logit_dynamics import transition_choices
+from itl_gym.logistic.dynamics import transition_choices
+from itl_gym.logistic.features import policy_features
 
 
 def gaussian(points, centres):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from itl_gym.core.arrays import Array
-from itl_gym.inference.logit import Choices, Fit
+from itl_gym.logistic.logit import Choices, Fit
 
 BUDGETS = (0, *sorted({round(2 ** (step / 2)) for step in range(41)}))
 """Whole numbers from 0 to 2²⁰, about √2 apart."""

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from itl_gym.core import FiniteMDP, Task
 from itl_gym.core.arrays import Array
-from itl_gym.inference.logit import check_size
+from itl_gym.logistic.logit import check_size
 from itl_gym.planning import solve
 
 REACH = 5.0

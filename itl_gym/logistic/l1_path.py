@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from itl_gym.core.arrays import Array, Seed, generator
-from itl_gym.inference.logit import Choices, Fit
+from itl_gym.logistic.logit import Choices, Fit
 
 MAX_CONTESTS = 500_000
 """Past this many, each chosen option meets a random sample of its rivals."""
