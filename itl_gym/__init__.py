@@ -11,6 +11,8 @@ for _name, _module, _steps in (
     ("DiseaseProgression", "disease", 1000),
     ("RobotNavigation", "robot", 1000),
     ("Garnet", "garnet", 100),
+    ("WetChicken", "wet_chicken", 1000),
+    ("Maze", "maze", 50),
     ("ICUSepsis", "sepsis", 500),
 ):
     gymnasium.register(

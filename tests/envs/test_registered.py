@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from itl_gym import FiniteMDP, evaluate, solve
 from itl_gym.envs import random_mdp
+from itl_gym.evaluation.metrics import normalised_score
 from itl_gym.inference.greedy import greedy_policy
 
 needs_sepsis = pytest.mark.skipif(find_spec("icu_sepsis") is None, reason="needs the sepsis extra")
@@ -123,3 +124,33 @@ def test_a_garnets_goal_is_the_hardest_state_to_reach():
 def test_sizes_past_the_limits_are_refused(name, size):
     with pytest.raises(ValueError, match=f"not {size}"):
         model(name, size=size)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("WetChicken", [43.080025, 29.750174, 20.659782]), ("Maze", [0.597742, 0.402250, 0.052216])],
+)
+def test_the_safe_improvement_worlds_have_their_published_values(name, values):
+    env = gym.make(f"itl_gym/{name}-v0").unwrapped
+    policies = solve(env.mdp).policy, env.behaviour, env.mdp.task.policy(env.mdp.task.allowed)
+    assert_allclose([evaluate(env.mdp, policy).value for policy in policies], values, atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "file"), [("WetChicken", "wet_chicken.npz"), ("Maze", "maze.npz")])
+def test_the_safe_improvement_worlds_match_their_authors_arrays(shared_data, name, file):
+    mdp, theirs = model(name), dict(np.load(shared_data / file))
+    live = ~theirs["terminal"]
+    assert_allclose(mdp.to_dense()[live], theirs["transitions"][live], atol=1e-12)
+    assert_allclose(mdp.expected_rewards[live], (theirs["transitions"] * theirs["rewards"]).sum(axis=2)[live])
+
+
+@pytest.mark.parametrize("ratio", [0, 0.3, 0.9, 1])
+def test_a_garnets_behaviour_has_its_performance_ratio(ratio):
+    env = gym.make("itl_gym/Garnet-v0", size=20, ratio=ratio, world_seed=3).unwrapped
+    assert normalised_score(env.mdp, env.behaviour) == pytest.approx(ratio, abs=0.02)
+
+
+def test_a_garnets_behaviour_does_not_know_of_the_second_goal():
+    one, two = (gym.make("itl_gym/Garnet-v0", size=20, ratio=0.6, second_goal=each).unwrapped for each in (False, True))
+    assert_allclose(one.behaviour.probabilities, two.behaviour.probabilities)
+    assert two.mdp.task.terminal.sum() == 2 and two.mdp.task.terminal[one.mdp.task.terminal].all()

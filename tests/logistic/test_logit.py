@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy import optimize
 from scipy.special import softmax
 
-from itl_gym.inference import l1_ball
-from itl_gym.inference import l1_path as pairwise
+from itl_gym.logistic import l1_ball
+from itl_gym.logistic import l1_path as pairwise
 from itl_gym.logistic.l1_ball import ball_path, best_in_ball, project
 from itl_gym.logistic.l1_path import l1_path
 from itl_gym.logistic.logit import Choices, Fit, best_on, unregularised

@@ -16,6 +16,7 @@ EPISODES: dict[str, tuple[int, ...]] = {
     ENVIRONMENTS["random"]: (15, 300),
     ENVIRONMENTS["disease"]: (1, 10),
     ENVIRONMENTS["robot"]: (1, 10),
+    ENVIRONMENTS["wet-chicken"]: (1, 10),
     ENVIRONMENTS["sepsis"]: (1000, 10_000),
 }
 

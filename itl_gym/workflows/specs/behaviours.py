@@ -6,7 +6,8 @@ from functools import partial
 from numbers import Real
 from pathlib import Path
 
-from itl_gym.core import Policy
+from itl_gym.core import FiniteMDP, Policy
+from itl_gym.envs.behaviours import performance_ratio
 from itl_gym.inference.expert import epsilon_expert
 from itl_gym.io.saved import load
 from itl_gym.workflows.specs.environments import ENVIRONMENTS, World
@@ -54,13 +55,21 @@ def _default(world: World) -> str:
 
 
 def _expert(world: World, epsilon: float = 0, temperature: float = 0, lapse: float = 0) -> Policy:
-    if world.mdp is None:
-        raise ValueError(f"the model of {world.label} is not known, so it has no expert; use uniform or a saved policy")
-    return epsilon_expert(world.mdp, epsilon, temperature=temperature, lapse=lapse)
+    return epsilon_expert(_true_model(world), epsilon, temperature=temperature, lapse=lapse)
 
 
 def _boltzmann(world: World, temperature: float = 1) -> Policy:
     return _expert(world, temperature=temperature)
+
+
+def _ratio(world: World, ratio: float = 0.5) -> Policy:
+    return performance_ratio(_true_model(world), ratio)
+
+
+def _true_model(world: World) -> FiniteMDP:
+    if world.mdp is None:
+        raise ValueError(f"the model of {world.label} is not known, so it has no expert; use uniform or a saved policy")
+    return world.mdp
 
 
 def _uniform(world: World) -> Policy:
@@ -84,6 +93,7 @@ def _fitted(policy: Policy, world: World) -> Policy:
 _BEHAVIOURS: dict[str, Callable[..., Policy]] = {
     "expert": _expert,
     "boltzmann": _boltzmann,
+    "ratio": _ratio,
     "uniform": _uniform,
     "own": _own,
 }

@@ -5,7 +5,6 @@ import copy
 import hashlib
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import gymnasium as gym
 from itl_gym.core import FiniteMDP, Task
 from itl_gym.core.foreign import DEFAULT_DISCOUNT, UnknownModelError, discrete_spaces
 from itl_gym.envs import TabularEnv
+from itl_gym.envs.registry import settings_of
 from itl_gym.evaluation.episodes import TRANSPARENT, time_limit, wrapper_layers
 from itl_gym.io.saved import is_saved, load
 from itl_gym.workflows.specs.syntax import Spec, check_settings, parse, unknown
@@ -24,6 +24,8 @@ ENVIRONMENTS = {
     "disease": "itl_gym/DiseaseProgression-v0",
     "robot": "itl_gym/RobotNavigation-v0",
     "garnet": "itl_gym/Garnet-v0",
+    "wet-chicken": "itl_gym/WetChicken-v0",
+    "maze": "itl_gym/Maze-v0",
     "sepsis": "itl_gym/ICUSepsis-v0",
 }
 DEFAULT_HORIZON = 1000
@@ -70,8 +72,9 @@ def env_spec(env: Any) -> Spec:
         choices = f"{', '.join(ENVIRONMENTS)}, a Gymnasium id, a saved model or file.py:Name"
         raise unknown("environment", name, [*ENVIRONMENTS, *gym.registry], choices)
     if id_ in ENVIRONMENTS.values():
-        domain = import_module(f"itl_gym.envs.{gym.spec(id_).kwargs['domain']}")
-        check_settings(name, domain.build, settings.keys() - _COMMON_SETTINGS)
+        known = settings_of(gym.spec(id_).kwargs["domain"], "build", "behaviour")
+        if mistyped := settings.keys() - _COMMON_SETTINGS - set(known):
+            raise unknown(f"{name} setting", min(mistyped), known)
     # A registration travels to workers that never ran the code that made it.
     return Spec.named(name, id_, partial(partial, gym.make, gym.registry.get(id_, id_)), settings)
 
