@@ -1,7 +1,11 @@
 from .cloning import BehaviourCloning as BehaviourCloning
 from .constrained import ConstrainedPosterior as ConstrainedPosterior
 from .dirichlet import DirichletPosterior as DirichletPosterior
+from .duipi import DUIPI as DUIPI
 from .l1_logistic import L1Logistic as L1Logistic
 from .mle import MLE as MLE
+from .pessimistic_vi import PessimisticVI as PessimisticVI
+from .r_min import RMin as RMin
 from .ramdp import RaMDP as RaMDP
+from .soft_spibb import SoftSPIBB as SoftSPIBB
 from .spibb import SPIBB as SPIBB

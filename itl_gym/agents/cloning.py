@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
+from itl_gym.agents.base import Agent
 from itl_gym.core import Dataset, Task
 
 
 @dataclass
-class BehaviourCloning:
+class BehaviourCloning(Agent):
     """Do as the log does, and act uniformly in states that it never visits.
 
     Args:

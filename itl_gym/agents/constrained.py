@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from numpy.typing import ArrayLike
 
+from itl_gym.agents.base import Agent
 from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
 from itl_gym.core.arrays import Seed, generator
 from itl_gym.inference.decisions import Decision, check_decision, decide
@@ -14,7 +15,7 @@ from itl_gym.inference.prior import PriorSetting
 
 
 @dataclass
-class ConstrainedPosterior:
+class ConstrainedPosterior(Agent):
     """Draw models under which the behaviour is near optimal, and solve each.
 
     Args:

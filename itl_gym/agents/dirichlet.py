@@ -5,6 +5,7 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
+from itl_gym.agents.base import Agent
 from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
 from itl_gym.core.arrays import Seed, generator
 from itl_gym.inference.decisions import Decision, check_decision, decide
@@ -13,7 +14,7 @@ from itl_gym.inference.prior import PriorSetting
 
 
 @dataclass
-class DirichletPosterior:
+class DirichletPosterior(Agent):
     """Draw models from a Dirichlet posterior and solve each. It ignores why the logged actions were chosen.
 
     Args:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from itl_gym.agents.base import Agent
 from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
 from itl_gym.core.arrays import Array, Seed, generator
 from itl_gym.inference.rewards import with_known_rewards
@@ -21,11 +22,11 @@ Solver = Literal["liblinear", "exact", "unregularised"]
 
 
 @dataclass
-class L1Logistic:
+class L1Logistic(Agent):
     """Learn the transitions, then imitate the log with features of those transitions (Algorithm 1).
 
-    `policy_` is the imitation, and `plan` optimises under `model_`. The fitted weights are `transition_weights_`
-    and `policy_weights_`.
+    `policy_` is the imitation unless `planning` is set, and `plan` optimises under `model_`. The fitted weights are
+    `transition_weights_` and `policy_weights_`.
 
     Args:
         solver: "liblinear" penalises a pairwise likelihood, "exact" maximises the real one on ℓ1 balls, and
@@ -37,6 +38,7 @@ class L1Logistic:
             of feature may be a sparse matrix with its leading axes flattened.
         held_out: The share of the samples that chooses the penalty or budget.
         budgets: The radii that "exact" tries; by default whole numbers from 0, about √2 apart.
+        planning: Make `policy_` the optimal policy of `model_`, where the paper imitates the log.
     """
 
     solver: Solver = "liblinear"
@@ -48,6 +50,7 @@ class L1Logistic:
     policy_features: Any = None
     held_out: float = 0.3
     budgets: Sequence[float] | None = None
+    planning: bool = False
 
     def fit(self, dataset: Dataset, task: Task) -> Self:
         self._check_settings()
@@ -62,7 +65,7 @@ class L1Logistic:
         self.policy_weights_ = self._weights(decisions, rng)
         table = np.zeros(task.shape)
         table[task.active] = np.exp(decisions.log_probabilities(self.policy_weights_))
-        self.policy_ = task.policy(table)
+        self.policy_ = solve(self.model_).policy if self.planning else task.policy(table)
         return self
 
     def plan(self, rewards: ArrayLike | Rewards) -> Policy:

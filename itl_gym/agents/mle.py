@@ -1,19 +1,18 @@
 """Planning on the maximum-likelihood model."""
 
 from dataclasses import dataclass
-from typing import Self
 
-from numpy.typing import ArrayLike
+import numpy as np
 
-from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
+from itl_gym.agents.base import CountingAgent
+from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.arrays import Array
-from itl_gym.inference.frequencies import smoothed_model
-from itl_gym.inference.rewards import with_known_rewards
+from itl_gym.inference.expert import TIE
 from itl_gym.planning import solve
 
 
 @dataclass
-class MLE:
+class MLE(CountingAgent):
     """Plan on the logged frequencies of next states.
 
     Args:
@@ -25,19 +24,17 @@ class MLE:
     smoothing: float = 1.0
     seen_only: bool = False
 
-    def fit(self, dataset: Dataset, task: Task) -> Self:
-        task = with_known_rewards(dataset, task)
-        self.model_ = smoothed_model(dataset.counts(task), task, self.smoothing)
-        self._choices = dataset.visits(task) > 0 if self.seen_only or self.smoothing == 0 else task.allowed
-        self.policy_ = best_among(self.model_, self._choices)
-        return self
-
-    def plan(self, rewards: ArrayLike | Rewards) -> Policy:
-        """Return the best policy for other rewards under the learned model."""
-        return best_among(self.model_.with_rewards(rewards), self._choices)
+    def _policy(self, model: FiniteMDP, visits: Array) -> Policy:
+        return best_among(model, visits > 0 if self.seen_only or self.smoothing == 0 else model.task.allowed, visits)
 
 
-def best_among(model: FiniteMDP, choices: Array) -> Policy:
-    """Return the best policy that keeps to the `[S, A]` mask `choices`, in states where that has any."""
+def best_among(model: FiniteMDP, choices: Array, visits: Array) -> Policy:
+    """Return the best policy that keeps to the `[S, A]` mask `choices`, in states where that has any.
+
+    In a state with no `visits`, tied actions share the probability: any fixed one of them could be a trap.
+    """
     allowed = model.task.policy(choices).probabilities > 0
-    return solve(FiniteMDP(model.task.replace(allowed=allowed), model.transitions)).policy
+    best = solve(FiniteMDP(model.task.replace(allowed=allowed), model.transitions))
+    highest = best.q.max(axis=1, keepdims=True)
+    tied = np.isclose(best.q, highest, rtol=TIE, atol=0) & allowed
+    return model.task.policy(np.where(visits.any(axis=1, keepdims=True), best.policy.probabilities, tied))

@@ -1,47 +1,39 @@
 """Safe policy improvement with baseline bootstrapping (Laroche et al. 2019)."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
-from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
-from itl_gym.inference.frequencies import smoothed_model
-from itl_gym.inference.rewards import with_known_rewards
+from itl_gym.agents.base import CountingAgent, check_not_negative
+from itl_gym.agents.pessimism import worst_where
+from itl_gym.core import FiniteMDP, Policy, Task
+from itl_gym.core.arrays import Array
 from itl_gym.planning import solve
 
 
 @dataclass
-class SPIBB:
-    """Keep the logged frequency of rarely seen actions, and give the rest to the best other action.
+class SPIBB(CountingAgent):
+    """Keep the behaviour's probability of rarely seen actions, and give the rest to the best other action.
 
     Args:
-        threshold: Pairs seen at most this often keep their frequency.
+        threshold: Pairs seen at most this often keep their probability.
         smoothing: Added to every count of next states.
+        behaviour: The policy that made the log. By default, the logged frequencies. If it is given, the pairs that
+            were never logged are worth the least possible.
     """
 
     threshold: int = 10
     smoothing: float = 0.0
+    behaviour: Policy | None = None
 
-    def fit(self, dataset: Dataset, task: Task) -> Self:
-        if not self.threshold >= 0:
-            raise ValueError(f"the threshold must be 0 or more, not {self.threshold}")
-        task = with_known_rewards(dataset, task)
-        self.model_ = smoothed_model(dataset.counts(task), task, self.smoothing)
-        self._visits = dataset.visits(task)
-        self.policy_ = self._improve(self.model_)
-        return self
-
-    def plan(self, rewards: ArrayLike | Rewards) -> Policy:
-        """Return the same safe improvement for other rewards."""
-        return self._improve(self.model_.with_rewards(rewards))
-
-    def _improve(self, model: FiniteMDP) -> Policy:
+    def _policy(self, model: FiniteMDP, visits: Array) -> Policy:
         """Solve the MDP in which choosing an action means giving it all the probability that is free to move."""
-        task, trusted = model.task, self._visits > self.threshold
-        behaviour = task.policy(self._visits).probabilities
+        check_not_negative(threshold=self.threshold)
+        if self.behaviour is not None:
+            model = worst_where(model, visits == 0)
+        task, trusted = model.task, visits > self.threshold
+        behaviour = baseline(self.behaviour, visits, task)
         kept, free = behaviour * ~trusted, (behaviour * trusted).sum(axis=1)
         choices = np.where(trusted.any(axis=1, keepdims=True), trusted, np.arange(task.n_actions) == 0)
 
@@ -54,3 +46,8 @@ class SPIBB:
         rewards = (mix @ model.expected_rewards.ravel()).reshape(task.shape)
         best = solve(FiniteMDP(task.replace(rewards=rewards, allowed=choices), model.transitions.mixed(mix))).policy
         return task.policy(kept + free[:, None] * best.probabilities)
+
+
+def baseline(behaviour: Policy | None, visits: Array, task: Task) -> Array:
+    """Return the `[S, A]` probabilities of the behaviour if it is given, and else the logged frequencies."""
+    return task.table(task.policy(visits) if behaviour is None else behaviour)

@@ -14,7 +14,8 @@ ENV_HELP = (
     "or your own `file.py:Name`."
 )
 AGENT_HELP = (
-    "`mle`, `dirichlet`, `constrained`, `l1-logistic`, `cloning`, `spibb`, `ramdp`, "
+    "`mle`, `dirichlet`, `constrained`, `l1-logistic`, `cloning`, `spibb`, `soft-spibb`, `ramdp`, `r-min`, `duipi`, "
+    "`pessimistic-vi`, "
     "or your own `file.py:Class` or `module:Class`."
 )
 BEHAVIOUR_HELP = (

@@ -1,4 +1,4 @@
-"""The four agents that work on counts, against plain dense versions."""
+"""The agents that work on counts, against plain dense versions."""
 
 import tracemalloc
 
@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.optimize import linprog
 
-from itl_gym import Dataset, Task, solve
-from itl_gym.agents import MLE, SPIBB, BehaviourCloning, RaMDP
+from itl_gym import Dataset, Policy, Task, solve
+from itl_gym.agents import DUIPI, MLE, SPIBB, BehaviourCloning, PessimisticVI, RaMDP, RMin, SoftSPIBB
 
 S, A, DISCOUNT = 5, 3, 0.8
 seeds = st.integers(0, 2**32)
@@ -130,3 +131,89 @@ def test_ramdps_default_caution_follows_the_scale_of_the_rewards(scale):
 def test_bad_settings_are_refused(agent, message):
     with pytest.raises(ValueError, match=message):
         agent.fit(*random_log(0)[:2])
+
+
+@pytest.mark.parametrize("kind", [MLE, RaMDP, RMin, DUIPI, PessimisticVI, SoftSPIBB])
+def test_no_action_is_singled_out_in_a_state_that_the_log_never_visits(kind):
+    agent = kind().fit(Dataset.from_arrays([0] * 9, [1] * 9, [0] * 9), Task(2, 3, [1, 0]))
+    assert_allclose(agent.policy_.probabilities, [[0, 1, 0], [1 / 3] * 3], atol=1e-9)
+
+
+def worst_case(counts, task, trusted):
+    """Return transitions and rewards in which the other pairs end the episode with the least possible value."""
+    lowest = task.rewards.pair[task.active].min()
+    least = min(lowest, lowest / (1 - DISCOUNT))
+    return shares(counts, 1) * trusted[..., None], np.where(trusted, task.rewards.pair, least), least
+
+
+@given(seeds, st.integers(0, 8))
+def test_r_min(seed, threshold):
+    data, task, counts = random_log(seed)
+    trusted = counts.sum(axis=2) > threshold
+    policy = best_among(trusted, *worst_case(counts, task, trusted)[:2], task)
+    states = trusted.any(axis=1)
+    assert_allclose(RMin(threshold).fit(data, task).policy_.probabilities[states], policy[states])
+
+
+@given(seeds, st.sampled_from(["hoeffding", "bernstein"]))
+def test_pessimistic_value_iteration(seed, bound):
+    data, task, counts = random_log(seed)
+    visits, values = counts.sum(axis=2), np.zeros(S)
+    transitions, rewards, least = worst_case(counts, task, visits > 0)
+    for _ in range(200):
+        targets, width = DISCOUNT * values, 0.2 / np.maximum(visits, 1)
+        variance = (transitions * (targets - (transitions @ targets)[..., None]) ** 2).sum(axis=2)
+        bonus = np.ptp(targets) * width**0.5 if bound == "hoeffding" else (width * variance) ** 0.5
+        bonus = bonus + np.ptp(targets) * width * (bound == "bernstein")
+        q = np.where(visits > 0, np.maximum(rewards + transitions @ targets - bonus, least), least)
+        values = q.max(axis=1) * ~task.terminal
+    policy = PessimisticVI(bound, 0.2).fit(data, task).policy_.probabilities
+    assert_allclose((policy * q).sum(axis=1)[:-1], values[:-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_duipi(seed):
+    data, task, counts = random_log(seed)
+    alphas, choices = counts + 0.1, shares(counts.any(axis=2), task.allowed) > 0
+    transitions = shares(alphas, 1) * task.active[..., None]
+    variances = transitions * (1 - transitions) / (alphas.sum(axis=2, keepdims=True) + 1)
+    policy, q, spread = shares(choices, 1), np.zeros((S, A)), np.zeros((S, A))
+    for sweep in range(1, 501):
+        targets = task.rewards.pair[..., None] + DISCOUNT * (policy * q).sum(axis=1)
+        spread = DISCOUNT**2 * transitions**2 @ (policy**2 * spread).sum(axis=1) + (targets**2 * variances).sum(axis=2)
+        q = (transitions * targets).sum(axis=2)
+        for state, best in enumerate(np.where(choices, q - 2 * spread**0.5, -np.inf).argmax(axis=1)):
+            raised = min(1, policy[state, best] + 1 / sweep)
+            policy[state] *= (1 - raised) / max(1 - policy[state, best], 1e-300)
+            policy[state, best] = raised
+    assert_allclose(DUIPI(xi=2).fit(data, task).policy_.probabilities[:-1], policy[:-1], atol=1e-6)
+
+
+@given(seeds, st.booleans())
+def test_soft_spibb_improves_within_its_budget(seed, lower):
+    data, task, counts = random_log(seed)
+    behaviour, visits = task.policy(np.random.default_rng(seed).random((S, A))), counts.sum(axis=2)
+    policy = SoftSPIBB(0.3, 0.5, lower, behaviour).fit(data, task).policy_.probabilities
+    change = policy - behaviour.probabilities
+    counted = np.maximum(change, 0) if lower else np.abs(change)
+    errors = np.sqrt(2 * np.log(4 * S * A) / np.maximum(visits, 1))
+    assert (counted * errors).sum(axis=1).max() <= 0.3 + 1e-9 and counted[visits == 0].max() < 1e-12
+    model = worst_case(counts, task, visits > 0)[:2]
+    assert (q_of(policy, *model, task) >= q_of(behaviour.probabilities, *model, task) - 1e-9).all()
+
+
+def test_lower_soft_spibb_reaches_the_linear_programmes_optimum_in_a_bandit():
+    rewards, behaviour, visits = np.array([0.0, 1, 3]), np.array([0.5, 0.3, 0.2]), np.array([50, 30, 20])
+    data = Dataset.from_arrays([0] * 100, np.repeat([0, 1, 2], visits), [1] * 100)
+    agent = SoftSPIBB(0.3, lower=True, behaviour=Policy([behaviour] * 2))
+    policy = agent.fit(data, Task(2, 3, [rewards, 0 * rewards], terminal=[1])).policy_.probabilities[0]
+    errors, eye = np.sqrt(2 * np.log(12) / visits), np.eye(3)  # the unknowns are the policy and its increases
+    limits = np.block([[eye, -eye], [np.zeros(3), errors]]), [*behaviour, 0.3]
+    best = linprog(-np.append(rewards, np.zeros(3)), *limits, [[1, 1, 1, 0, 0, 0]], [1])
+    assert policy @ rewards == pytest.approx(-best.fun)
+
+
+def test_spibb_keeps_a_given_behaviours_probability_of_an_action_that_was_never_logged():
+    data = Dataset.from_arrays([0] * 40, [0, 1] * 20, [0] * 40)
+    agent = SPIBB(behaviour=Policy([[0.4, 0.4, 0.2]])).fit(data, Task(1, 3, [[0, 1, 5]]))
+    assert_allclose(agent.policy_.probabilities, [[0, 0.8, 0.2]])

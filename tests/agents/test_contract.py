@@ -5,9 +5,11 @@ import dataclasses
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from itl_gym import Dataset, FiniteMDP, Policy, Task, agents, evaluate, record, solve
 from itl_gym.envs import TabularEnv
+from itl_gym.workflows.specs import AGENTS
 
 EVERY = [getattr(agents, name) for name in agents.__all__ if name[0].isupper()]
 MODEL_BASED = [kind for kind in EVERY if kind is not agents.BehaviourCloning]
@@ -30,15 +32,22 @@ def loop(size, **flags):
     return Dataset.from_arrays(*np.zeros((3, size), int), **{name: np.ones(size, bool) for name in flags})
 
 
-def test_the_suite_covers_seven_agents():
-    assert len(EVERY) == 7
+def test_the_suite_covers_every_named_agent():
+    assert {kind.__name__ for kind in EVERY} == set(AGENTS.values())
+
+
+@every_agent
+def test_scikit_learn_can_clone_and_change_an_agent(kind):
+    name = next(iter(kind().get_params()))
+    assert clone(kind().fit(DATA, MDP.task).set_params(**{name: 3})).get_params() == kind(3).get_params()
+    with pytest.raises(ValueError, match="has no setting 'speed'"):
+        kind().set_params(speed=1)
 
 
 @every_agent
 def test_the_constructor_only_stores_settings(kind):
     settings = {field.name: object() for field in dataclasses.fields(kind)}
     assert vars(kind(**settings)) == settings
-    assert kind.__bases__ == (object,)
 
 
 @every_agent

@@ -16,8 +16,14 @@ AGENTS = {
     "l1-logistic": "L1Logistic",
     "cloning": "BehaviourCloning",
     "spibb": "SPIBB",
+    "soft-spibb": "SoftSPIBB",
     "ramdp": "RaMDP",
+    "r-min": "RMin",
+    "duipi": "DUIPI",
+    "pessimistic-vi": "PessimisticVI",
 }
+LOGGING_POLICY = ("expert", "behaviour")
+"""The settings through which an agent can be told the policy that made the log."""
 
 
 def agent_spec(agent: Any) -> Spec:
@@ -44,8 +50,11 @@ def is_built_in(spec: Spec) -> bool:
 
 
 def is_given_expert(spec: Spec) -> bool:
-    """Whether an agent is told the logging policy: by `expert=True`, or as an object that already holds one."""
-    return spec.settings.get("expert") is True or isinstance(getattr(spec.load(), "expert", None), Policy)
+    """Whether an agent is told the logging policy: by a setting of True, or as an object that already holds one."""
+    return any(
+        spec.settings.get(name) is True or isinstance(getattr(spec.load(), name, None), Policy)
+        for name in LOGGING_POLICY
+    )
 
 
 def make_agent(
@@ -53,8 +62,8 @@ def make_agent(
 ) -> Any:
     """Return a new, unfitted agent.
 
-    It gets `seed` if it takes one and has none. Only an agent with the setting `expert=True` gets `expert`,
-    and `epsilon` too if it takes one and has none.
+    It gets `seed` if it takes one and has none. The logging policy, `expert`, replaces a setting `expert=True` or
+    `behaviour=True`. With the former the agent gets `epsilon` too, if it takes one and has none.
     """
     spec = agent_spec(agent)
     target, settings = spec.load(), dict(spec.settings)
@@ -63,11 +72,12 @@ def make_agent(
         if getattr(made, "seed", 0) is None:
             made.seed = seed
         return made
-    offered: dict[str, Any] = {"seed": seed}
-    if settings.get("expert") is True:
-        if expert is None:
-            raise ValueError(f"{spec.label} asks for the policy that made the log, which is not known here")
-        settings["expert"], offered["epsilon"] = expert, epsilon
+    offered = {"seed": seed, "epsilon": epsilon if settings.get("expert") is True else None}
+    for name in LOGGING_POLICY:
+        if settings.get(name) is True:
+            if expert is None:
+                raise ValueError(f"{spec.label} asks for the policy that made the log, which is not known here")
+            settings[name] = expert
     taken = {name: value for name, value in offered.items() if value is not None and name in parameters(target)}
     return target(**taken | settings)
 
