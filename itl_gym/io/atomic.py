@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
+from filelock import FileLock
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
@@ -16,9 +18,9 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path with the same name, which replaces `path` if the block succeeds."""
     target = Path(path).resolve()
     _check_target(target, ())
-    with _scratch(target.parent) as scratch:
-        yield scratch / target.name
-        _move(scratch / target.name, target)
+    with _staging(target.parent, target.name) as staged:
+        yield staged / target.name
+        _move(staged / target.name, target)
 
 
 @contextmanager
@@ -31,10 +33,8 @@ def atomic_outputs(folder: PathLike, names: Iterable[str], *, inputs: Iterable[o
     """
     folder, names, sources = Path(folder), set(names), _paths(inputs)
     check_outputs(folder, names, inputs=sources)
-    with _scratch(folder) as scratch:
-        staged, earlier = scratch / "new", scratch / "earlier"
-        staged.mkdir()
-        earlier.mkdir()
+    with _staging(folder) as staged:
+        (earlier := staged.with_name("earlier")).mkdir()
         yield staged
         with ExitStack() as undo:
             for name in sorted(names | {file.name for file in staged.iterdir()}):
@@ -55,7 +55,7 @@ def check_outputs(folder: PathLike, names: Iterable[str], *, inputs: Iterable[ob
     sources = _paths(inputs)
     for name in names:
         _check_target(Path(folder, name), sources)
-    with _scratch(Path(folder)):
+    with _staging(Path(folder)):
         pass
 
 
@@ -72,18 +72,26 @@ def _check_target(target: Path, sources: Iterable[Path]) -> None:
 
 
 @contextmanager
-def _scratch(folder: Path) -> Iterator[Path]:
+def _staging(folder: Path, name: str = "") -> Iterator[Path]:
     """Yield a hidden folder inside `folder`, since a rename is atomic only within one file system."""
     is_new = not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        scratch = TemporaryDirectory(prefix=".itl-gym-", dir=folder)
+        scratch = TemporaryDirectory(prefix=".itl-gym-", dir=folder, ignore_cleanup_errors=True)
     except OSError as error:
         cause = "it is a file" if folder.is_file() else error.strerror
         raise ValueError(f"cannot write in {folder}: {cause}") from error
+    for other in list(folder.glob(".itl-gym-*/new")):  # a live run holds its lock, and a killed one cannot
+        with suppress(OSError), FileLock(other.with_name("lock"), timeout=0):
+            shutil.rmtree(other.parent)
     try:
-        with scratch:
-            yield Path(scratch.name)
+        with scratch, FileLock(Path(scratch.name, "lock"), timeout=10):
+            (staged := Path(scratch.name, "new")).mkdir()
+            yield staged
+    except OSError as error:
+        if error.errno and Path(scratch.name).name in str(error.filename or scratch.name):
+            error.filename = str(folder / Path(error.filename or name).name)  # the path that the user knows
+        raise
     finally:
         if is_new:
             with suppress(OSError):  # it holds the output

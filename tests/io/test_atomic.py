@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -78,3 +80,29 @@ def test_an_input_is_never_overwritten(folder, tmp_path, link):
 def test_a_file_in_place_of_the_folder_is_refused(folder):
     with pytest.raises(ValueError, match="it is a file"):
         atomic_outputs(folder / "a", ["x"]).__enter__()
+
+
+def run(code, folder):
+    lines = f"import os, resource, sys\nfrom itl_gym.io.atomic import *\n{code}"
+    return subprocess.run([sys.executable, "-c", lines, folder], capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_write_past_a_size_limit_names_the_output(folder):
+    code = """
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+with atomic_outputs(sys.argv[1], ["a"]) as staged, atomic_file(staged / "a") as file:
+    file.write_text("x" * 1000)"""
+    assert run(code, folder).stderr.endswith(f"File too large: '{folder / 'a'}'\n")
+    assert contents(folder) == BEFORE
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_the_next_write_clears_up_after_a_killed_run_but_not_a_live_one(folder):
+    run("with atomic_outputs(sys.argv[1], ['a']):\n    os.kill(os.getpid(), 9)", folder)
+    (left,) = folder.glob(".itl-gym-*")
+    with atomic_outputs(folder, ["a"]) as staged:
+        assert not left.exists()
+        (staged / "a").write_text("new")
+        assert run("with atomic_file(sys.argv[1] + '/b') as file:\n    file.write_text('too')", folder).returncode == 0
+    assert contents(folder) == BEFORE | {"a": "new", "b": "too"}
