@@ -12,7 +12,7 @@ from itl_gym.cli.terminal import progress_bar, say, show
 if TYPE_CHECKING:
     from itl_gym.core import Task
     from itl_gym.evaluation.verdict import Verdict
-    from itl_gym.io.account import Account
+    from itl_gym.io.logs import Account
 
 SHOWN = 10
 

@@ -10,8 +10,7 @@ from itl_gym.core import FiniteMDP, Policy, Task
 from itl_gym.evaluation.recommendation import CHANGE, KEEP, TOO_LITTLE, Recommendation
 from itl_gym.evaluation.verdict import Verdict
 from itl_gym.inference.posterior import Posterior
-from itl_gym.io.account import Account
-from itl_gym.io.logs import Log
+from itl_gym.io.logs import Account, Log
 from itl_gym.io.wording import counted
 from itl_gym.report.transition_table import pair_labels, transition_table
 

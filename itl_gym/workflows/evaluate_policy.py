@@ -8,8 +8,8 @@ from itl_gym.core import Policy, Task
 from itl_gym.evaluation.practice import Practice
 from itl_gym.evaluation.rollouts import Rollout
 from itl_gym.evaluation.verdict import Verdict, judge
-from itl_gym.io.account import Account
 from itl_gym.io.formats import Source
+from itl_gym.io.logs import Account
 from itl_gym.io.policies import PartialPolicy, read_partial_policy
 from itl_gym.io.sources import LogSource, as_log
 from itl_gym.io.wording import counted, listing

@@ -8,18 +8,15 @@ import pandas as pd
 
 from itl_gym.core import Dataset, Task
 from itl_gym.core.arrays import Array
-from itl_gym.io.account import Account
-from itl_gym.io.columns import Columns, Names, requested, settle
 from itl_gym.io.formats import Source, read_table
-from itl_gym.io.log_values import named_terminals, values_of
-from itl_gym.io.policies import read_policy
-from itl_gym.io.rows import read_rows, stray_rows
-from itl_gym.io.steps import REASONS, link
+from itl_gym.io.logs.account import Account
+from itl_gym.io.logs.columns import Columns, Names, requested, settle
+from itl_gym.io.logs.rows import read_rows, stray_rows
+from itl_gym.io.logs.steps import REASONS, link
+from itl_gym.io.logs.task_tables import read_allowed, read_rewards
+from itl_gym.io.logs.values import named_terminals, values_of
 from itl_gym.io.table import Request, Table
-from itl_gym.io.task_tables import read_allowed, read_rewards
 from itl_gym.io.wording import quoted
-
-__all__ = ["Account", "Log", "dataset_frame", "read_log", "read_policy"]
 
 
 @dataclass(frozen=True, eq=False)

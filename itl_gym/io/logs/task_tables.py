@@ -7,10 +7,10 @@ import numpy as np
 from itl_gym.core import Rewards, Task
 from itl_gym.core.arrays import Array
 from itl_gym.io.cells import flags, numbers
-from itl_gym.io.columns import Columns
 from itl_gym.io.formats import Source
 from itl_gym.io.keyed import read_keyed
 from itl_gym.io.limits import MAX_REWARD_ENTRIES, check_size
+from itl_gym.io.logs.columns import Columns
 from itl_gym.io.table import Request
 from itl_gym.io.wording import counted, quoted
 
