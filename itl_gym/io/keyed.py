@@ -8,10 +8,11 @@ import pandas as pd
 
 from itl_gym.core import Task
 from itl_gym.core.arrays import Array
-from itl_gym.io.formats import Source, read_table
+from itl_gym.io.cells import Table
+from itl_gym.io.header import Request, no_column
 from itl_gym.io.labels import joined, look_up, read_labels
 from itl_gym.io.limits import MAX_ROWS
-from itl_gym.io.table import Request, Table, no_column
+from itl_gym.io.tables import Source, read_table
 from itl_gym.io.wording import labels_of, listing
 
 

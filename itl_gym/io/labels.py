@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from itl_gym.core.arrays import Array
-from itl_gym.io.cells import as_text, spread, texts
+from itl_gym.io.cells import Table, as_text, spread, texts
 from itl_gym.io.csv_files import NUMBER
 from itl_gym.io.limits import check_size
-from itl_gym.io.table import Table
-from itl_gym.io.wording import listing, quoted
+from itl_gym.io.wording import listing, natural, quoted
 
 Parts: TypeAlias = tuple[str, ...]
 """A label, with one text for each of its columns."""
@@ -71,7 +70,7 @@ def natural_order(labels: Sequence[Parts]) -> list[int]:
     def key(text: str) -> tuple[object, ...]:
         if not np.isnan(number := value(text)):
             return 0, number, text
-        return 1, re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text.casefold()), text
+        return 1, natural(text), text
 
     return sorted(range(len(labels)), key=lambda i: tuple(map(key, labels[i])))
 

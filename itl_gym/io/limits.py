@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 MAX_FILE_BYTES = 2 * 10**9
+MAX_TABLE_BYTES = 8 * 10**9
 MAX_ROWS = 20_000_000
 MAX_STATES = 200_000
 MAX_ACTIONS = 1_000

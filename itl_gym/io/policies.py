@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from itl_gym.core import Policy, Task
 from itl_gym.core.arrays import Array
 from itl_gym.io.cells import numbers
-from itl_gym.io.formats import Source
+from itl_gym.io.header import Request
 from itl_gym.io.keyed import read_keyed
 from itl_gym.io.saved import is_saved, load_policy
-from itl_gym.io.table import Request
+from itl_gym.io.tables import Source
 from itl_gym.io.wording import labels_of, listing, quoted
 
 ROUNDING = 0.011
@@ -100,7 +100,7 @@ def read_partial_policy(
         except ValueError as error:
             raise ValueError(f"{name} does not fit {owner}: {error}") from error
 
-    request = Request(optional=["probability"], numeric=["probability"], encoding=encoding, decimal=decimal)
+    request = Request(optional=["probability"], encoding=encoding, decimal=decimal)
     columns = {
         key: [names] if isinstance(names, str) else names for key, names in (("state", state), ("action", action))
     }

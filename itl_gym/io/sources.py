@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from itl_gym.core import Dataset
-from itl_gym.io.formats import Source
 from itl_gym.io.logs import Log, dataset_frame, read_log
 from itl_gym.io.minari import from_minari
 from itl_gym.io.saved import is_saved, load
+from itl_gym.io.tables import Source
 
 LogSource: TypeAlias = Source | Log | Dataset
 

@@ -1,6 +1,7 @@
 """Users' names and labels inside one-line messages."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -35,6 +36,11 @@ def plain(name: object) -> str:
     """Return a name without what people vary freely: letter case, spaces, hyphens and underscores."""
     text = unicodedata.normalize("NFKC", str(name)).casefold()
     return "".join(text.replace("_", " ").replace("-", " ").split())
+
+
+def natural(text: str) -> str:
+    """Return a key that sorts `s2` before `s10`."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text.casefold())
 
 
 def nearest(name: str, names: Iterable[str], cutoff: float = 0.0) -> list[str]:

@@ -8,10 +8,10 @@ from itl_gym.core import Policy, Task
 from itl_gym.evaluation.practice import Practice
 from itl_gym.evaluation.rollouts import Rollout
 from itl_gym.evaluation.verdict import Verdict, judge
-from itl_gym.io.formats import Source
 from itl_gym.io.logs import Account
 from itl_gym.io.policies import PartialPolicy, read_partial_policy
 from itl_gym.io.sources import LogSource, as_log
+from itl_gym.io.tables import Source
 from itl_gym.io.wording import counted, listing
 from itl_gym.workflows.benchmark.arena import ROLLOUTS, exact_return, sampled_return
 from itl_gym.workflows.evidence import default_agent, obstacle

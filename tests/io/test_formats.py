@@ -115,16 +115,14 @@ def test_other_encodings_can_be_named(write):
         read_log(path, encoding="utf-8")
 
 
-def test_a_file_is_read_alike_in_every_chunk(read, monkeypatch):
-    monkeypatch.setattr("itl_gym.io.delimited.CHUNK_ROWS", 2)
+def test_one_decimal_comma_settles_its_column(read):
     rows = "state\tnext_state\treward / 07\t7\t1.200 / 7\t07\t1 /  /  / 7\t7\t2,5"
     assert read(rows).dataset.rewards.tolist() == [1200, 1, 2.5]
 
 
 @pytest.mark.parametrize("extra", [",5", ",5,6,7", ",,,5"])
 @pytest.mark.parametrize("rows", [1, 149])
-def test_a_row_with_too_many_cells_is_refused_anywhere(read, monkeypatch, rows, extra):
-    monkeypatch.setattr("itl_gym.io.delimited.CHUNK_ROWS", 50)
+def test_a_row_with_too_many_cells_is_refused_anywhere(read, rows, extra):
     with pytest.raises(ValueError, match=f"line {rows + 2}: .* cells under 2 column names"):
         read("state,reward" + " / a,1" * rows + f" / a,1{extra} / a,1")
 
@@ -141,7 +139,7 @@ def test_a_row_with_too_many_cells_is_refused_anywhere(read, monkeypatch, rows, 
         ("log.csv", CLEAN.replace("2024-03-01", "soon").encode(), "line 3: 'soon'"),
         ("log.csv", CLEAN.replace("-0.25", "#DIV/0!").encode(), "line 3: '#DIV/0!'"),
         ("log.parquet", frame().to_parquet()[:-20], "damaged"),
-        ("log.xlsx", CLEAN.encode(), "not an xlsx file"),
+        ("log.xlsx", CLEAN.encode(), "not a workbook"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -158,9 +156,3 @@ def test_a_missing_file_or_extra_is_named(tmp_path, write, monkeypatch):
     monkeypatch.setattr("itl_gym.io.limits.find_spec", lambda _: None)
     with pytest.raises(ValueError, match=r"pip install \"\.\[xlsx\]"):
         read_log(write("x", "log.xlsx"))
-
-
-def test_a_row_with_too_many_cells_is_refused_at_the_start_of_a_chunk(read, monkeypatch):
-    monkeypatch.setattr("itl_gym.io.delimited.CHUNK_ROWS", 50)
-    with pytest.raises(ValueError, match="line 152: 5 cells"):
-        read("state,reward" + " / a,1" * 150 + " / a,1,5,6,7 / a,1")

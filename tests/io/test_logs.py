@@ -167,8 +167,8 @@ def test_a_long_chain_of_numbered_states_is_not_taken_for_continuous():
 @pytest.mark.parametrize(
     ("limit", "message"),
     [
-        ("formats.MAX_FILE_BYTES", "bytes; the limit is 1"),
-        ("delimited.MAX_ROWS", "2 lines; the limit is 1"),
+        ("files.MAX_FILE_BYTES", "bytes .*; the limit is 1"),
+        ("files.MAX_ROWS", "2 lines or more; the limit is 1"),
         ("logs.rows.MAX_STATES", "2 different labels; the limit is 1"),
         ("limits.MAX_PAIRS", "2 pairs .* the limit is 1"),
     ],

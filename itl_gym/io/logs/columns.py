@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from itl_gym.io.table import Table, no_column
+from itl_gym.io.cells import Table
+from itl_gym.io.header import no_column
 from itl_gym.io.wording import listing, nearest, plain, quoted
 
 Names: TypeAlias = str | Sequence[str] | None

@@ -8,14 +8,15 @@ import pandas as pd
 
 from itl_gym.core import Dataset, Task
 from itl_gym.core.arrays import Array
-from itl_gym.io.formats import Source, read_table
+from itl_gym.io.cells import Table
+from itl_gym.io.header import Request
 from itl_gym.io.logs.account import Account
 from itl_gym.io.logs.columns import Columns, Names, requested, settle
 from itl_gym.io.logs.rows import read_rows, stray_rows
 from itl_gym.io.logs.steps import REASONS, link
 from itl_gym.io.logs.task_tables import read_allowed, read_rewards
 from itl_gym.io.logs.values import named_terminals, values_of
-from itl_gym.io.table import Request, Table
+from itl_gym.io.tables import Source, read_table
 from itl_gym.io.wording import quoted
 
 
@@ -86,9 +87,7 @@ def read_log(
     )
     settings = Request(encoding=encoding, decimal=decimal)
     required = [name for names in asked.values() for name in names]
-    labelled = {name for part in asked.keys() - {"time", "reward"} for name in asked[part]}
-    numeric = {*asked.get("time", ["time"]), *asked.get("reward", ["reward"])} - labelled
-    request = replace(settings, required=required, optional=defaults, numeric=list(numeric), sheet=sheet)
+    request = replace(settings, required=required, optional=defaults, sheet=sheet)
     table, columns = settle(read_table(source, request, "the log"), asked, defaults)
 
     rows_read, stray = len(table), stray_rows(table, columns)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.io.cells import flags, numbers, spread
+from itl_gym.io.cells import Table, flags, numbers, spread
 from itl_gym.io.labels import Parts, check_discrete, joined, look_up, read_episodes, read_labels
 from itl_gym.io.limits import MAX_ACTIONS, MAX_STATES
 from itl_gym.io.logs.columns import Columns
 from itl_gym.io.logs.times import order_rows
-from itl_gym.io.table import Table
 
 ONLY_ACTION = "none"
 """The label of the one action of a log that has no action column."""

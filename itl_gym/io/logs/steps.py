@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_gym.core.arrays import Array
-from itl_gym.io.cells import spread
+from itl_gym.io.cells import Table, spread
 from itl_gym.io.logs.rows import Rows
-from itl_gym.io.table import Table
 from itl_gym.io.wording import counted
 
 REASONS = (

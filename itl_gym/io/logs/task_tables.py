@@ -7,11 +7,11 @@ import numpy as np
 from itl_gym.core import Rewards, Task
 from itl_gym.core.arrays import Array
 from itl_gym.io.cells import flags, numbers
-from itl_gym.io.formats import Source
+from itl_gym.io.header import Request
 from itl_gym.io.keyed import read_keyed
 from itl_gym.io.limits import MAX_REWARD_ENTRIES, check_size
 from itl_gym.io.logs.columns import Columns
-from itl_gym.io.table import Request
+from itl_gym.io.tables import Source
 from itl_gym.io.wording import counted, quoted
 
 AXES = ("state", "action", "next_state")
@@ -39,7 +39,7 @@ def read_allowed(source: Source, task: Task, columns: Columns, settings: Request
 
 def read_rewards(source: Source, task: Task, columns: Columns, settings: Request) -> tuple[Rewards, list[str]]:
     """Return the rewards in a table by state, action, next state or any of them together, and notes."""
-    request = replace(settings, required=["reward"], numeric=["reward"])
+    request = replace(settings, required=["reward"])
     keyed = read_keyed(source, task, request, "the rewards table", {key: columns[key] for key in AXES})
     if not keyed.keys:
         keyed.require("state")

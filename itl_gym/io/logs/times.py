@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from itl_gym.core.arrays import Array
-from itl_gym.io.cells import number_pattern, numbers, spread, texts
-from itl_gym.io.table import Table
+from itl_gym.io.cells import _NUMBERS, Table, numbers, spread, texts
 from itl_gym.io.wording import counted, quoted
 
 # Dates are matched with a space for each run of punctuation.
@@ -64,7 +63,7 @@ def _readings(table: Table, column: str, time_format: str | None) -> list[Array]
     if cells.dtype.kind in "iumM":
         return [cells.astype(np.int64).to_numpy()]
     first = str(cells.iloc[0]).strip()
-    if not time_format and (cells.dtype.kind == "f" or any(re.fullmatch(number_pattern(m), first) for m in ".,")):
+    if not time_format and (cells.dtype.kind == "f" or any(re.fullmatch(_NUMBERS[m], first) for m in ".,")):
         times = numbers(table, column)
         table.check(column, np.isnan(times), _NO_TIME)
         return [times]

@@ -6,12 +6,12 @@ import numpy as np
 
 from itl_gym.core import Dataset, Task
 from itl_gym.core.arrays import Array
+from itl_gym.io.cells import Table
 from itl_gym.io.endings import evident_terminals, start_distribution
 from itl_gym.io.labels import Parts, joined, look_alikes, look_up, natural_order, renumber, value
 from itl_gym.io.limits import check_shape
 from itl_gym.io.logs.rows import Rows
 from itl_gym.io.logs.steps import Steps
-from itl_gym.io.table import Table
 from itl_gym.io.wording import listing, nearest, plain, quoted
 
 
