@@ -16,7 +16,7 @@ def evaluate(
     policy: Annotated[
         Path, Argument(help="A table of `state`, `action` and perhaps `probability`, or a saved policy (`.itl`).")
     ],
-    log: Annotated[str | None, Option(metavar="FILE", help=LOG_HELP)] = None,
+    log: Annotated[list[str] | None, Option(metavar="FILE", help=f"{LOG_HELP} Repeat for several.")] = None,
     env: Annotated[str | None, Option(metavar="ID", help=ENV_HELP)] = None,
     rollouts: Annotated[
         int | None, Option(min=1, metavar="N", show_default="1,000", help="Episodes to run in the environment.")
@@ -49,11 +49,11 @@ def evaluate(
         raise ValueError("give either --log FILE, to judge the policy from a log, or --env ID, to run it")
 
 
-def _against_log(policy: Path, log: str, seed: int, options: dict[str, Any]) -> None:
+def _against_log(policy: Path, log: list[str], seed: int, options: dict[str, Any]) -> None:
     with progress_bar("Judging"):
         from itl_gym.workflows.evaluate_policy import judge_policy
 
-        judgement = judge_policy(policy, log, seed=seed, **options)
+        judgement = judge_policy(policy, log if len(log) > 1 else log[0], seed=seed, **options)
     say_account(judgement.account)
     say_verdict(judgement.verdict, judgement.task, judgement.account)
     for note in judgement.notes:

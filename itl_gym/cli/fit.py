@@ -19,7 +19,7 @@ SHOWN = 10
 
 @with_log_options
 def fit(
-    log: Annotated[str, Argument(help=LOG_HELP)],
+    log: Annotated[list[str], Argument(help=LOG_HELP)],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for results.")] = Path("out/fit"),
     agent: Annotated[str, Option(metavar="NAME", help=f"Proposes the policy: {AGENT_HELP}")] = "constrained",
     seed: Seed = 0,
@@ -40,7 +40,7 @@ def fit(
     with progress_bar("Fitting"):
         from itl_gym.workflows.fit_log import OUTPUTS, fit_log
 
-        findings = fit_log(log, agent=agent, seed=seed, out=out, **options)
+        findings = fit_log(log if len(log) > 1 else log[0], agent=agent, seed=seed, out=out, **options)
     say_account(findings.account)
     if findings.verdict:
         say_verdict(findings.verdict, findings.task, findings.account)

@@ -29,7 +29,7 @@ def atomic_outputs(folder: PathLike, names: Iterable[str], *, inputs: Iterable[o
 
     An earlier file among `names` that the block does not write is removed, so that the folder never mixes
     two runs. Other files are left alone. Raises at once if an output is one of `inputs`, of which anything
-    but a path (None, a DataFrame) is ignored.
+    but a path or a list of them (None, a DataFrame) is ignored.
     """
     folder, names, sources = Path(folder), set(names), _paths(inputs)
     check_outputs(folder, names, inputs=sources)
@@ -60,13 +60,16 @@ def check_outputs(folder: PathLike, names: Iterable[str], *, inputs: Iterable[ob
 
 
 def _paths(inputs: Iterable[object]) -> list[Path]:
-    return [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
+    sources = [each for source in inputs for each in (source if isinstance(source, list | tuple) else [source])]
+    return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
 
 
 def _check_target(target: Path, sources: Iterable[Path]) -> None:
     if target.is_dir():
         raise ValueError(f"cannot write {target}: it is a folder")
     for source in sources:
+        if source.resolve() in target.resolve().parents:
+            raise ValueError(f"{target} would become part of the input {source}; choose another folder")
         if target.exists() and source.exists() and target.samefile(source):
             raise ValueError(f"writing {target} would overwrite the input {source}; choose another folder")
 

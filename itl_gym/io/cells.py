@@ -80,7 +80,10 @@ class Table:
 def stacked(frames: Sequence[pd.DataFrame], keys: Sequence[object]) -> pd.DataFrame:
     """Return frames one under another. A column whose type differs between them keeps each value exactly."""
     kinds = pd.DataFrame([frame.dtypes.astype(str) for frame in frames]).nunique()
-    return pd.concat([frame.astype({name: object for name in frame if kinds[name] > 1}) for frame in frames], keys=keys)
+    mixed = kinds.index[kinds > 1]
+    return pd.concat(
+        [frame.astype(dict.fromkeys(mixed.intersection(frame.columns), object)) for frame in frames], keys=keys
+    )
 
 
 def texts(table: Table, column: str) -> tuple[Array, pd.Index]:

@@ -15,7 +15,8 @@ def evident_terminals(dataset: Dataset, n_states: int) -> Array:
     return terminal
 
 
-def start_distribution(states: Array, episodes: Array, n_states: int) -> Array:
+def start_distribution(states: Array, episodes: Array, n_states: int, weights: Array | None = None) -> Array:
     """Return `[S]`: the share of episodes that start in each state, from rows in order of episode."""
-    firsts = states[np.diff(episodes, prepend=-1) != 0]
-    return np.bincount(firsts, minlength=n_states) / len(firsts)
+    first = np.diff(episodes, prepend=-1) != 0
+    counts = np.bincount(states[first], None if weights is None else weights[first], n_states)
+    return counts / counts.sum()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from itl_gym.core.arrays import Array
-from itl_gym.io.cells import Table, as_text, spread, texts
+from itl_gym.io.cells import MISSING, Table, as_text, spread, texts
 from itl_gym.io.csv_files import NUMBER
 from itl_gym.io.limits import check_size
 from itl_gym.io.wording import listing, natural, quoted
@@ -21,12 +21,27 @@ Parts: TypeAlias = tuple[str, ...]
 
 def read_labels(table: Table, columns: Sequence[str], limit: int) -> tuple[Array, list[Parts]]:
     """Return each row's code, -1 if any of its cells is empty, and the label for each code."""
-    read = [texts(table, column) for column in columns]
+    read = [_without_missing(table, column, *texts(table, column)) for column in columns]
     codes = _combined([(codes, len(names)) for codes, names in read])
     check_size(f"column {listing(columns)} of {table.name}", codes.max() + 1, limit, "different labels")
     rows = np.zeros(codes.max() + 2, int)
     rows[codes] = np.arange(len(codes))
     return codes, list(zip(*(names[part[rows[:-1]]].tolist() for part, names in read), strict=True))
+
+
+def _without_missing(table: Table, column: str, codes: Array, names: pd.Index) -> tuple[Array, pd.Index]:
+    """Read a mark such as `NA` as missing among numbers. Among words it may be a label, so it is pointed out."""
+    marks = names.str.lower().isin(set(MISSING) - {"none"})
+    if table.request.missing is not None or not table.is_typed or not marks.any() or marks.all():
+        return codes, names
+    found = f"{quoted(names[marks][0])} in column {quoted(column)}"
+    if "." in names or np.isnan([value(name) for name in names[~marks][:1000]]).any():
+        table.cautions.append(
+            f"{found} is read as a label. If it means that the value is missing, give it as --missing."
+        )
+        return codes, names
+    table.notes.append(f"Among numbers, {found} is read as missing.")
+    return renumber(codes, np.flatnonzero(~marks).tolist(), len(names)), names[~marks]
 
 
 def read_episodes(table: Table, columns: Sequence[str]) -> Array:
@@ -35,6 +50,10 @@ def read_episodes(table: Table, columns: Sequence[str]) -> Array:
     for column in columns:
         codes, names = texts(table, column)
         table.check(column, codes < 0, "gives no episode, so the row cannot be put in order")
+        if (alike := names.str.lower().duplicated(keep=False)).any():
+            table.notes.append(
+                f"Labels are kept as typed, so {listing(names[alike][:2].tolist())} are different episodes."
+            )
         order = names.argsort()
         order = order[np.argsort(names.str.len().to_numpy()[order], kind="stable")]  # 9 before 10
         ranked.append((order.argsort()[codes], len(names)))
@@ -77,7 +96,7 @@ def natural_order(labels: Sequence[Parts]) -> list[int]:
 
 def renumber(codes: Array, kept: Sequence[int], size: int) -> Array:
     """Return positions in `kept` for codes below `size`, and -1 for the others."""
-    positions = np.full(size, -1)
+    positions = np.full(size, -1, np.int32)
     positions[list(kept)] = np.arange(len(kept))
     return spread(positions, codes, -1)
 
@@ -98,7 +117,7 @@ def look_up(names: Sequence[str], known: Sequence[str]) -> Array:
 
 
 def _spelling(name: str) -> str:
-    name = unicodedata.normalize("NFC", name)
+    name = unicodedata.normalize("NFC", name).replace("\xa0", " ")
     if name.lower() in ("true", "false"):
         return name.lower()
     return re.sub(r"(?<=[0-9])[.,]00?(?=\||$)", "", name).replace(",", ".")

@@ -55,7 +55,7 @@ def _selected(table: Table, request: Request) -> Table:
     header = [str(column) for column in table.frame.columns]
     positions = request.positions(table.name, header)
     marks = ["", *(request.missing or ())]
-    figures = pd.to_numeric(pd.Index(marks), errors="coerce").dropna()
+    figures = pd.to_numeric(pd.Series(marks), errors="coerce").dropna()
     frame = pd.DataFrame(index=table.frame.index)
     for name, position in positions.items():
         cells = table.frame.iloc[:, position]

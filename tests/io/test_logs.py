@@ -247,7 +247,7 @@ def test_mouse_maze(shared_data, terminal):
     assert (data.next_states == np.where(data.actions == 0, back, 2 * data.states + data.actions)).all()
     assert np.count_nonzero(data.visits(log.task)) == 253
     assert data.rewards.sum() == pd.read_csv(path)["reward"].sum()
-    assert data.terminated.sum() == len(terminal) * np.sum(data.next_states == 127)
+    assert data.terminated.sum() == np.sum(data.next_states == 127) == 116
 
 
 def test_a_short_extract_does_not_overcount_endings():

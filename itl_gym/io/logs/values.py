@@ -10,8 +10,10 @@ from itl_gym.io.cells import Table
 from itl_gym.io.endings import evident_terminals, start_distribution
 from itl_gym.io.labels import Parts, joined, look_alikes, look_up, natural_order, renumber, value
 from itl_gym.io.limits import check_shape
+from itl_gym.io.logs.log import Unfinished
 from itl_gym.io.logs.rows import Rows
 from itl_gym.io.logs.steps import Steps
+from itl_gym.io.logs.weights import repeated, scaled
 from itl_gym.io.wording import listing, nearest, plain, quoted
 
 
@@ -32,41 +34,71 @@ def named_terminals(labels: Iterable[object], rows: Rows, table: Table) -> Array
     return np.isin(np.arange(len(known)), positions)
 
 
-def values_of(rows: Rows, steps: Steps, named: Array, discount: float, table: Table) -> tuple[Dataset, Task]:
-    """Return the dataset and the task, with states and actions numbered in the natural order of labels."""
-    used, n_labels = steps.used, len(rows.state_labels)
-    actions = np.zeros(len(used), np.int32) if rows.actions is None else rows.actions
-    shown = np.concatenate([rows.states[steps.live], steps.next_states[steps.live], np.flatnonzero(named)])
+def values_of(
+    rows: Rows, steps: Steps, named: Array, discount: float, table: Table
+) -> tuple[Dataset, Task, Array, Unfinished | None]:
+    """Return the dataset, the task, the row behind each transition, and the steps that lack a next state.
+
+    States and actions are numbered in the natural order of labels.
+    """
+    n_labels = len(rows.state_labels)
+    actions = np.zeros(len(rows.states), np.int32) if rows.actions is None else rows.actions
+    shown = np.concatenate(
+        [rows.states[steps.live], steps.next_states[steps.live], np.flatnonzero(named)], dtype=np.int32
+    )
     kept_states, state_labels = _in_order(shown, rows.state_labels)
     kept_actions, action_labels = _in_order(actions[steps.acts], rows.action_labels)
     n_states = len(state_labels)
     check_shape(table.name, n_states, len(action_labels))
-    states = renumber(rows.states, kept_states, n_labels)
+    states, actions = (
+        renumber(rows.states, kept_states, n_labels),
+        renumber(actions, kept_actions, len(rows.action_labels)),
+    )
+    used, episodes, rest, their_episodes = _picked(rows, steps, table)
+    weights = None if rows.weights is None or rows.weighting == "tally" else rows.weights[used]
     dataset = Dataset.from_arrays(
         states[used],
-        renumber(actions[used], kept_actions, len(rows.action_labels)),
+        actions[used],
         renumber(steps.next_states[used], kept_states, n_labels),
         rewards=None if steps.rewards is None else steps.rewards[used],
-        episodes=np.cumsum(np.diff(steps.episodes[used], prepend=-1) != 0) - 1,
+        episodes=episodes,
         terminated=steps.terminated[used],
         truncated=steps.truncated[used],
+        propensities=None if rows.propensities is None else rows.propensities[used],
+        weights=scaled(weights, table) if weights is not None and rows.weighting else weights,
     )
+    unfinished = None
+    if steps.rewards is not None and len(rest):
+        unfinished = Unfinished(states[rest], actions[rest], steps.rewards[rest], their_episodes, steps.stages[rest])
     evident = evident_terminals(dataset, n_states) & ~named[kept_states]
     terminal = evident | named[kept_states]
     starts = steps.live & (states >= 0) & ~terminal[states]
+    shares = None if rows.weights is None else np.nan_to_num(rows.weights[starts], nan=1)
     coordinates = np.array([[value(part) for part in label] for label in state_labels])
     task = Task(
         n_states,
         len(action_labels),
         discount=discount,
-        initial=start_distribution(states[starts], steps.episodes[starts], n_states),
+        initial=start_distribution(states[starts], steps.episodes[starts], n_states, shares),
         terminal=terminal,
         state_labels=[joined(label) for label in state_labels],
         action_labels=[joined(label) for label in action_labels],
         coordinates=None if np.isnan(coordinates).any() else coordinates,
     )
     table.notes.extend(_notes(dataset, task, evident))
-    return dataset, task
+    return dataset, task, used, unfinished
+
+
+def _picked(rows: Rows, steps: Steps, table: Table) -> tuple[Array, Array, Array, Array]:
+    """Return the row and the episode of each transition, and then those of each unfinished step."""
+    picked = np.flatnonzero(steps.used | steps.unfinished).astype(np.int32)
+    episodes = steps.episodes[picked]
+    if rows.weights is not None and rows.weighting == "tally":
+        picked, episodes = repeated(picked, episodes.astype(int), rows.weights[picked], table)
+    episodes, used = np.cumsum(np.diff(episodes, prepend=-1) != 0, dtype=np.int32) - 1, steps.used[picked]
+    is_empty = np.bincount(episodes[used], minlength=episodes[-1] + 1) == 0
+    episodes = np.argsort(is_empty, kind="stable").argsort().astype(np.int32)[episodes]
+    return picked[used], episodes[used], picked[~used], episodes[~used]
 
 
 def _in_order(codes: Array, labels: list[Parts]) -> tuple[list[int], list[Parts]]:
