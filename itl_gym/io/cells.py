@@ -164,10 +164,10 @@ def _parsed(table: Table, column: str) -> Array:
     table.check(column, spread(~fits[decimal], codes, False), f"is not {problem}")
     if not given and all(fit.all() for fit in fits.values()):  # every mark here could be either
         marked = np.asarray(names.str.contains("[.,]")) & ~missing
-        # No program writes both 581 and 2.020 for decimals: it would write 581.000, or 2.02.
-        is_padded = (marked & names.str.endswith("0")).any() and (~marked & ~missing).any()
+        # Decimals beside a whole number would have their zeros trimmed, and so not always three digits.
+        is_grouped = (~marked & ~missing).any() and (marked.sum() > 2 or names[marked].str.endswith("0").any())
         decimal = table.usual_decimal or "."
-        unclear = marked & (is_padded or not table.usual_decimal or ~names.str.contains(decimal, regex=False))
+        unclear = marked & (is_grouped or not table.usual_decimal or ~names.str.contains(decimal, regex=False))
         table.check(column, spread(unclear, codes, False), "may have decimals or thousands; give the --decimal mark")
     if decimal == "," and names.str.contains(",", regex=False).any():
         table.notes.append(f"Column {quoted(column)} of {table.name} has decimal commas.")

@@ -50,6 +50,7 @@ def test_labels_stay_as_typed_in_natural_order(read):
     assert log.task.action_labels == ("0", "2", "3")
     assert log.task.coordinates is None
     assert "'007' and '7' are different states" in str(log.account)
+    assert "'007' and '7'" in log.account.cautions[-1]
 
 
 def test_episode_and_state_span_columns(read, steps):

@@ -55,7 +55,7 @@ def settle(table: Table, asked: Columns, defaults: dict[str, str], rows_are_epis
             columns[part] = []
             table.notes.append(f"Column {quoted(part)} is empty.")
     # Without a next state, a wrong guess about episodes or order would invent transitions.
-    has_more = table.unused or table.frame.index.nlevels > 1
+    has_more = set(map(plain, table.unused)) - set(map(plain, asked)) or table.frame.index.nlevels > 1
     needed = ("episode", "time") if has_more and not (columns["next_state"] or rows_are_episodes) else ()
     for part in (part for part in defaults if not columns[part]):
         if part in needed or (part in ("action", "next_state", "terminated") and nearest(part, table.unused, 0.85)):

@@ -6,7 +6,7 @@ from scipy.special import bdtrc
 from itl_gym.core.arrays import Array
 from itl_gym.io.cells import Table
 from itl_gym.io.labels import joined
-from itl_gym.io.logs.rows import Rows
+from itl_gym.io.logs.rows import Rows, of_next
 from itl_gym.io.wording import listing
 
 CHANCE = 1e-4
@@ -52,10 +52,11 @@ def check_lost_rewards(rows: Rows, rewards: Array, kept: Array, lost: Array, tab
     if not (lost.any() and kept.any()):
         return
     low, high = np.quantile(rewards[kept], [0.05, 0.95])
-    odds = 3 * lost.sum() / kept.sum()  # a mild drift in a large log is no sign
-    for odd in (rewards < low - (high - low) / 4, rewards > high + (high - low) / 4):
+    odds = 3 * lost.sum() / kept.sum()  # last rows may be odd three times as often as others
+    for odd in (rewards < low - (high - low) / 2, rewards > high + (high - low) / 2):
         count = np.sum(odd & lost)
-        if count and bdtrc(count - 1, count + np.sum(odd & kept), odds / (1 + odds)) < CHANCE:
+        is_sudden = count > 5 * np.sum(odd & kept & of_next(lost))  # a trend shows in the rows before too
+        if is_sudden and bdtrc(count - 1, count + np.sum(odd & kept), odds / (1 + odds)) < CHANCE:
             row = (odd & lost).argmax()
             raise ValueError(
                 f"{table.place(rows.positions[row])}: {count:,} last rows have rewards unlike the rest, such as"

@@ -23,7 +23,7 @@ def order_rows(table: Table, episodes: Array, column: str, time_format: str | No
     # A date is seldom meant as a plain number, or with a short year first: those are rivals only if rows must move.
     usual = [form for form in readings if form != NUMBER and not form.startswith("%y")]
     if any(not len(falls[form]) for form in usual):
-        readings = {form: readings[form] for form in usual}
+        readings = {form: times for form, times in readings.items() if form in usual or not len(falls[form])}
     for form in [form for form in readings if usual and form.startswith("%y") and len(falls[form])]:
         if np.ptp(as_floats(readings[form])) > 3653:  # days of the month, read as years
             del readings[form]
@@ -88,8 +88,8 @@ def skipped_periods(table: Table, episodes: Array, times: Array, period: float |
     length = period if isinstance(period, float) else np.quantile(gaps, 0.125, method="lower")
     if not isinstance(period, float):
         length = gaps[np.abs(gaps / length - 1) <= JITTER].mean()
-        if times.dtype.kind == "M" and abs(length - 1) < JITTER and np.is_busday(days := times.astype("M8[D]")).all():
-            gaps = np.busday_count(days[rows], days[rows + 1])  # nothing is logged at weekends
+        if times.dtype.kind == "M" and abs(length - 1) < JITTER:
+            gaps = _working_days(times, rows, gaps)
     if isinstance(period, float) or (period is None and _is_regular(gaps / length, episodes[rows])):
         skipped[rows] = np.clip(np.rint(gaps / length) - 1, 0, 10**6)
         if skipped.any():
@@ -100,6 +100,15 @@ def skipped_periods(table: Table, episodes: Array, times: Array, period: float |
             " has a set length, give it as --period."
         )
     return skipped
+
+
+def _working_days(times: Array, rows: Array, gaps: Array) -> Array:
+    """Return daily gaps without the weekend: a day or two of the week on which a fortnight or more has no row."""
+    days = np.rint(as_floats(times - times[0])).astype(int)
+    is_worked = np.bincount(days % 7, minlength=7) > 0
+    if np.ptp(days) < 14 or is_worked.sum() not in (5, 6):
+        return gaps
+    return np.diff(days // 7 * is_worked.sum() + is_worked.cumsum()[days % 7])[rows]
 
 
 def _is_regular(gaps: Array, episodes: Array) -> bool:

@@ -55,6 +55,9 @@ def stray_rows(table: Table, columns: Columns) -> Array:
     frame = table.frame
     stateless = frame[columns["state"]].isna().all(axis=1)
     stray = (stateless & frame[columns["episode"] + columns["time"]].isna().any(axis=1)).to_numpy()
+    if columns["next_state"] and not columns["episode"]:
+        is_total = frame[columns["state"][0]].isin(["Total", "TOTAL", "total", "Grand Total", "All"])
+        stray = stray | (is_total & frame[columns["next_state"] + columns["action"]].isna().all(axis=1)).to_numpy()
     repeats = np.full(len(table), table.is_typed and len(frame.columns) > 1)
     for name in frame.columns:
         if repeats.any():

@@ -1,12 +1,14 @@
 """Every way in which a column can be read as times: as numbers, dates, clock times or durations."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from itl_gym.core.arrays import Array
 from itl_gym.io.cells import Table, as_text, numbers, spread, texts
+from itl_gym.io.header import Request
 
 NUMBER, CLOCK = "number", "clock"
 
@@ -29,9 +31,16 @@ def read_times(table: Table, column: str, time_format: str | None) -> dict[str, 
     first, readings = as_text(cells.iloc[0]).strip(), {}
     is_number = re.fullmatch(r"[+−-]?(\d[\d,' ]*\.?|\d[\d.' ]*,|[.,])\d*([eE][+-]?\d+)?", first) and ", " not in first
     if time_format == NUMBER or (is_number and not time_format):
-        readings[NUMBER] = cells.to_numpy(np.int64) if cells.dtype.kind == "i" else numbers(table, column)
+        may_be_date = not time_format and re.fullmatch(_DATE_IN_DIGITS, first)
+        source = replace(table, request=Request()) if may_be_date else table  # a date's point is no thousands mark
+        readings[NUMBER] = cells.to_numpy(np.int64) if cells.dtype.kind == "i" else numbers(source, column)
         table.check(column, np.isnan(readings[NUMBER]), _NO_TIME)
-        if time_format or not re.fullmatch(_DATE_IN_DIGITS, first):
+        is_dotted = (
+            not time_format and "." in first and cells.dtype == "str" and cells.str.fullmatch(r"\d+\.\d\d?").all()
+        )
+        if is_dotted and cells.str.endswith(".9").any() and cells.str.endswith(".10").any():
+            readings["two counters"] = cells.str.split(".", expand=True).astype(int).to_numpy() @ [100, 1]
+        if not may_be_date:
             return readings
         if all(np.isnat(times).any() for times in _spellings(pd.Index(cells[:100].map(as_text), dtype="str")).values()):
             return readings
@@ -47,7 +56,9 @@ def read_times(table: Table, column: str, time_format: str | None) -> dict[str, 
         best = min(map(np.isnat, tried.values()), key=np.sum)
         problem = "is not a number, nor a date spelled like the others; correct it, or give the --time-format"
         table.check(column, spread(best, codes, True), problem)
-    return ({form: times for form, times in fitting.items() if "%Y" in form} or fitting) | readings
+    if any("%Y" in form for form in fitting):  # 201011 is hardly the 20th of October 2011
+        fitting = {form: times for form, times in fitting.items() if not form.endswith("%y")}
+    return fitting | readings
 
 
 def _spellings(names: pd.Index) -> dict[str, Array]:

@@ -86,6 +86,11 @@ def values_of(
         coordinates=None if np.isnan(coordinates).any() else coordinates,
     )
     table.notes.extend(_notes(dataset, task, evident))
+    for kind, labels in (("states", task.state_labels), ("actions", task.action_labels)):
+        if alike := look_alikes(labels or ()):
+            note = f"Labels are kept as typed, so {quoted(alike[0])} and {quoted(alike[1])} are different {kind}."
+            table.notes.append(note)
+            table.cautions.append(f"{note} If they are the same, spell them alike.")
     return dataset, task, used, unfinished
 
 
@@ -120,6 +125,3 @@ def _notes(dataset: Dataset, task: Task, evident: Array) -> Iterable[str]:
         yield f"No step leaves the state {states(unseen)}. If episodes end there, name it as terminal."
     if len(untried := np.flatnonzero(np.bincount(dataset.actions, minlength=task.n_actions) == 0)):
         yield f"Only dropped rows take the action {listing([task.action_name(int(a)) for a in untried])}."
-    for kind, labels in (("states", task.state_labels), ("actions", task.action_labels)):
-        if alike := look_alikes(labels or ()):
-            yield f"Labels are kept as typed, so {quoted(alike[0])} and {quoted(alike[1])} are different {kind}."
