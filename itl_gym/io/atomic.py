@@ -68,7 +68,7 @@ def _check_target(target: Path, sources: Iterable[Path]) -> None:
     if target.is_dir():
         raise ValueError(f"cannot write {target}: it is a folder")
     for source in sources:
-        if source.resolve() in target.resolve().parents:
+        if source.is_dir() and source.resolve() in target.resolve().parents:
             raise ValueError(f"{target} would become part of the input {source}; choose another folder")
         if target.exists() and source.exists() and target.samefile(source):
             raise ValueError(f"writing {target} would overwrite the input {source}; choose another folder")

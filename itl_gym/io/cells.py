@@ -88,10 +88,7 @@ def stacked(frames: Sequence[pd.DataFrame], keys: Sequence[object]) -> pd.DataFr
 
 def texts(table: Table, column: str) -> tuple[Array, pd.Index]:
     """Return each row's code, and the text for each code. Empty cells have the code -1."""
-    try:
-        codes, values = pd.factorize(table.frame[column])
-    except (TypeError, NotImplementedError):
-        raise ValueError(f"column {quoted(column)} of {table.name} holds lists, not single values") from None
+    codes, values = pd.factorize(table.frame[column])
     if isinstance(values.dtype, pd.StringDtype) or values.dtype.kind in "iu":
         names = pd.Series(values.astype("str"))
     else:

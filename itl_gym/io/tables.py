@@ -13,7 +13,7 @@ import pyarrow.dataset
 import pyarrow.json
 
 from itl_gym.io.atomic import PathLike
-from itl_gym.io.cells import Table, stacked
+from itl_gym.io.cells import Table, as_text, stacked
 from itl_gym.io.files import BINARY, partition, read_files
 from itl_gym.io.header import HEADER_ROWS, Request
 from itl_gym.io.limits import MAX_FILE_BYTES, MAX_ROWS, MAX_TABLE_BYTES, check_size, require_extra
@@ -52,21 +52,23 @@ def read_table(source: Source, request: Request, name: str) -> Table:
 
 def _selected(table: Table, request: Request) -> Table:
     """Return the table with the wanted columns set apart, under the names they were asked for."""
-    header = [str(column) for column in table.frame.columns]
+    header = [as_text(column) for column in table.frame.columns]
     positions = request.positions(table.name, header)
     marks = ["", *(request.missing or ())]
     figures = pd.to_numeric(pd.Series(marks), errors="coerce").dropna()
     frame = pd.DataFrame(index=table.frame.index)
     for name, position in positions.items():
         cells = table.frame.iloc[:, position]
-        blank = cells.isin(marks if cells.dtype.kind == "O" else figures)
+        if not all(map(pd.api.types.is_hashable, cells[:1000])):
+            raise ValueError(f"column {quoted(name)} of {table.name} holds lists, not single values")
+        blank = cells.isin(marks if cells.dtype.kind in "OU" else figures)
         if table.is_typed and cells.dtype == "str":
             blank |= cells.str.isspace()
         frame[name] = cells.convert_dtypes().mask(blank) if blank.any() else cells
     if "file" in request.required and "file" not in frame:
         frame["file"] = table.name
     others = table.frame.iloc[:, [i for i, name in enumerate(header) if name and i not in positions.values()]]
-    return replace(table, frame=frame, others=others.rename(columns=str), request=request)
+    return replace(table, frame=frame, others=others.rename(columns=as_text), request=request)
 
 
 def _joined(tables: list[Table], name: str) -> Table:
@@ -96,7 +98,7 @@ def _from_file(name: str, suffix: str, data: bytes, request: Request) -> Table:
         else:
             table = _from_columns(name, suffix, data) if suffix in BINARY else from_text(name, data, within)
     except (pyarrow.ArrowException, OSError) as error:
-        raise ValueError(f"{name} is cut short, damaged, or not a {suffix} file: {quoted(error)}") from error
+        raise ValueError(f"{name} is cut short, damaged, or not a {suffix} file: {str(error)[:200]!r}") from error
     return replace(table, frame=table.frame.assign(**{key: folders[key] for key in folders if key not in table}))
 
 
@@ -135,7 +137,8 @@ def _from_workbook(name: str, data: bytes, request: Request) -> Table:
         raise ValueError(f"{name} is cut short, damaged, or not a workbook") from error
     if not sheets:
         raise ValueError(f"{name} has no sheet {quoted(request.sheet)}, only {listing(book.sheet_names)}")
-    headers = {title: request.find_header(sheets[title].to_python(False, HEADER_ROWS)) for title in sheets}
+    tops = {title: sheet.to_python(False, HEADER_ROWS) for title, sheet in sheets.items()}
+    headers = {title: request.find_header([[*map(as_text, row)] for row in top]) for title, top in tops.items()}
     best = max(headers, key=lambda title: headers[title][0])
     (n_names, _), above = headers[best]
     if n_names and len(alike := [title for title in headers if headers[title][0][0] == n_names]) > 1:

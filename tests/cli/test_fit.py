@@ -121,7 +121,7 @@ def test_the_report_opens_in_a_browser_with_labels_as_text(command, tmp_path):
 )
 def test_bad_input_gets_one_line_and_writes_nothing(command, line, message):
     Path("measured.csv").write_text("state,action\n" + "".join(f"{i / 7},a\n" for i in range(100)))
-    Path("twice.csv").write_text(LOG.replace("\n0,1,", "\n0,0,"))
+    Path("twice.csv").write_text(re.sub(r"\n(\d+),\d+,", r"\n\1,0,", LOG))
     Path("empty.csv").touch()
     itl_gym.save(itl_gym.Policy([[1.0]]), "whole.itl")
     Path("cut.itl").write_bytes(Path("whole.itl").read_bytes()[:-40])

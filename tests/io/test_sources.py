@@ -146,3 +146,13 @@ def test_quotes_after_a_space_and_inside_a_cell(read):
     assert read('time, state / 0, "a, b" / 1, 5" pipe').task.state_labels == ('5" pipe', "a, b")
     with pytest.raises(ValueError, match="line 2: a quotation mark"):
         read('time,state / 0,"a / 1,b / 2,"c / 3,d')
+
+
+def test_years_may_name_the_columns_of_a_sheet(tmp_path, steps):
+    pd.DataFrame({2023: ["a"], 2024: ["b"]}).to_excel(tmp_path / "log.xlsx", index=False)
+    assert steps(read_log(tmp_path / "log.xlsx", wide=True, state=["2023", "2024"])) == ["a none b cut"]
+
+
+def test_lists_are_no_labels(write):
+    with pytest.raises(ValueError, match=r"column 'state' of log\.jsonl holds lists"):
+        read_log(write('{"state": [1, 2]} / {"state": [3, 4]}', "log.jsonl"))

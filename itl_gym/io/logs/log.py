@@ -8,7 +8,7 @@ import pandas as pd
 
 from itl_gym.core import Dataset, Task
 from itl_gym.core.arrays import Array
-from itl_gym.io.cells import Table, numbers, texts
+from itl_gym.io.cells import Table, as_text, numbers, texts
 from itl_gym.io.logs.account import Account
 
 
@@ -63,9 +63,10 @@ def typed_columns(table: Table, positions: Iterable[int], rows: Array) -> pd.Dat
     frame = pd.DataFrame(index=range(len(rows)))
     for position in positions:
         cells = table.others.iloc[rows, position].reset_index(drop=True)
-        cells = (cells if cells.dtype.kind in "iuf" else cells.astype("str")).mask(
-            cells.isin(table.request.missing or ())
-        )
+        if cells.dtype.kind not in "iuf" and cells.dtype != "str":
+            cells = cells.astype(object).map(as_text, na_action="ignore").astype("str")
+        if table.request.missing:
+            cells = cells.mask(cells.map(as_text).isin(table.request.missing))
         alone = replace(table, frame=cells.to_frame("cells"), notes=[])
         try:
             typed = pd.Series(numbers(alone, "cells"))
