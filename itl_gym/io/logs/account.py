@@ -9,12 +9,12 @@ from itl_gym.io.wording import counted
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    """Every row read is a transition, a final row, or dropped.
+    """Every row read is a transition, a final row, or dropped. A row with a tally gives that many transitions.
 
     Attributes:
         final_rows: Rows that only show where an episode stopped, and so complete the step before them.
-        dropped: One row for each row that gave no transition: its `line` in the file, and the `reason`.
-            In a sheet the line is the row number; in a DataFrame or Parquet file, the position from 0.
+        dropped: One row for each row that gave no transition: its `file` if there are several, `line` and `reason`.
+            In a sheet the line is the row number; in other formats but text, the position from 0.
         notes: A sentence for each assumption made in reading.
         cautions: What is so doubtful in the reading that it belongs beside any verdict.
     """
