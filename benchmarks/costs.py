@@ -10,33 +10,28 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+import released
 from learning_races import expert_log, numpy_draws
 from racing import Entrant, duration
 
 import itl_gym
 from itl_gym.agents import ConstrainedPosterior
-from itl_gym.inference.diagnostics import r_hat_and_size
-from itl_gym.inference.fitting import CHAINS, Fitting
-from itl_gym.inference.likelihood import HARD_WEIGHT, gap_scale, new_evidence
-from itl_gym.inference.samplers.driver import warmed_up
-from itl_gym.inference.samplers.joint import JointChain
+from itl_gym.envs import TabularEnv, garnet
+from itl_gym.inference.convergence import r_hat_and_size
 from itl_gym.workflows.specs import make_agent
 from itl_gym.workflows.specs.agents import AGENTS
 
 
 def sampler():
-    """The joint sampler at 16 × 6, ε = 4 and 15 episodes: medians over 20 worlds."""
+    """The joint sampler at 16 × 6, ε = 4 and 15 episodes, with its warm-up: medians over 20 worlds."""
     rows = []
     for seed in range(7000, 7020):
-        (mdp, data), rng = expert_log(seed), np.random.default_rng(seed)
+        mdp, data = expert_log(seed)
         task, expert = mdp.task, itl_gym.epsilon_expert(mdp, 4)
-        unit, space = _best(numpy_draws(mdp, data, 1000)) / 1000, Fitting(data, task, "learned", None).space
-        scale = gap_scale(space.independent(16, rng).q, expert.probabilities, task)
-        evidence = new_evidence(task, expert.probabilities > 0, (4, 0, 0), scale, hard=True)
-        chains = [warmed_up(JointChain(space, evidence, stream), evidence, task) for stream in rng.spawn(CHAINS)]
-        start = time.perf_counter()
-        q = np.array([chain.sample(1000, 2, HARD_WEIGHT, 10**6).q[:, task.active] for chain in chains])
-        costs = (time.perf_counter() - start) / r_hat_and_size(q)[1] / unit
+        unit, agent = _best(numpy_draws(mdp, data, 1000)) / 1000, ConstrainedPosterior(expert, 4, "joint", draws=4000)
+        seconds, chains = _fit(agent, data, task), agent.posterior_.diagnostics.chains
+        q = agent.posterior_.q[:, task.active]
+        costs = seconds / r_hat_and_size(q.reshape(chains, -1, q.shape[1]))[1] / unit
         rows.append(
             {
                 "An effective draw of the median Q-value, in NumPy draws": np.median(costs),
@@ -46,6 +41,19 @@ def sampler():
             }
         )
     return pd.DataFrame(rows).agg(["median", "max"]).T.rename_axis("cost").reset_index()
+
+
+def default_fit():
+    """A default fit beside one of the last release's `DirichletPosterior`, in processor seconds, on Garnet worlds."""
+    rows = []
+    for states, actions, episodes in ((16, 6, 15), (50, 4, 100), (5, 300, 300), (50, 50, 500), (1000, 4, 2000)):
+        mdp = garnet.build(size=states, actions=actions, successors=3, world_seed=7000)
+        behaviour = itl_gym.epsilon_expert(mdp, 0, lapse=0.3)
+        data = itl_gym.record(TabularEnv(mdp, 20), behaviour, episodes=episodes, seed=7000)
+        theirs = min(released.fit("DirichletPosterior", data, mdp.task)[1] for _ in range(3))
+        ours = min(_fit(ConstrainedPosterior(), data, mdp.task, time.process_time) for _ in range(3))
+        rows.append([states, actions, len(data), ours, theirs, ours / theirs])
+    return pd.DataFrame(rows, columns=["states", "actions", "steps", "ours", "released", "ratio"])
 
 
 def start_up():
@@ -118,10 +126,10 @@ def _best(entrant: Entrant):
     return min(entrant.times)
 
 
-def _fit(agent, data, task):
-    start = time.perf_counter()
+def _fit(agent, data, task, clock=time.perf_counter):
+    start = clock()
     agent.fit(data, task)
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def _command(line, **variables):

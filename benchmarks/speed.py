@@ -26,6 +26,7 @@ PARTS = {
     "stepping": results_of(stepping_races),
     "learning": results_of(learning_races),
     "sampler": costs.sampler,
+    "default-fit": costs.default_fit,
     "start-up": costs.start_up,
     "agents": costs.agents,
     "commands": costs.commands,

@@ -12,7 +12,7 @@ from itl_gym.agents import MLE, SPIBB, BehaviourCloning, ConstrainedPosterior, R
 from itl_gym.evaluation.metrics import normalised_score, q_star_metric
 from itl_gym.evaluation.recommendation import recommend
 from itl_gym.evaluation.verdict import judge
-from itl_gym.inference.expert import epsilon_ball
+from itl_gym.inference.behaviour.expert import epsilon_ball
 
 WORLDS = 20
 FAMILIES = {
@@ -54,6 +54,14 @@ def default_fit(data, task, seed):
     return agent, {"seconds": time.process_time() - start}
 
 
+def q_coverage(posterior, mdp):
+    """Return the share of the true Q-values that lie in their 90% intervals, give or take the solver's precision."""
+    q = itl_gym.solve(mdp).q[mdp.task.active]
+    low, high = np.quantile(posterior.q[:, mdp.task.active], [0.05, 0.95], axis=0)
+    slack = 1e-6 * np.abs(q).max()
+    return np.mean((low - slack <= q) & (q <= high + slack))
+
+
 def standard_error(values):
     return values.std() / len(values) ** 0.5
 
@@ -78,9 +86,8 @@ class FromTheLog:
         rivals |= {f"SPIBB {threshold}": SPIBB(threshold) for threshold in (3, 10)}
         rivals |= {f"RaMDP {share}": RaMDP(share * unit) for share in (0.003, 0.03, 0.3)}
         agent, row = default_fit(data, mdp.task, seed)
-        q, (low, high) = itl_gym.solve(mdp).q, np.quantile(agent.posterior_.q, [0.05, 0.95], axis=0)
-        row["coverage"] = np.mean(((low <= q) & (q <= high))[mdp.task.active])
-        row["softened"] = agent.posterior_.diagnostics.action_weight < 1 and not agent.posterior_.contradicted
+        row["coverage"] = q_coverage(agent.posterior_, mdp)
+        row["expertise"] = agent.posterior_.expertise
         policies = {"own": policy, "ours": agent.policy_}
         policies |= {f"rival {name}": rival.fit(data, mdp.task).policy_ for name, rival in rivals.items()}
         return row | {name: q_star_metric(mdp, each) for name, each in policies.items()}
@@ -94,7 +101,7 @@ class FromTheLog:
                 {"behaviour": behaviour, "episodes": episodes, "own": cell.own.mean(), "ours": cell.ours.mean()}
                 | {"best rival": cell[best].mean(), "which": best.removeprefix("rival ")}
                 | {"ratio": cell.ours.mean() / cell[best].mean(), "z": difference.mean() / standard_error(difference)}
-                | {"coverage": cell.coverage.mean(), "softened": cell.softened.mean(), "seconds": cell.seconds.median()}
+                | {"coverage": cell.coverage.mean(), "expertise": cell.expertise.mean()}
             )
         table = pd.DataFrame(rows)
         return {f"Q* metric; geometric mean of the ratios {np.exp(np.log(table.ratio).mean()):.3f}": table}
@@ -162,7 +169,7 @@ def judged(env, policy, episodes, seed):
     data = itl_gym.record(env, policy, episodes=episodes, seed=seed)
     agent, row = default_fit(data, mdp.task, seed)
     advice = recommend(agent.posterior_, agent.policy_).policy
-    verdict = judge(advice, data, agent.posterior_, seed=seed)
+    verdict = judge(advice, agent.posterior_, seed=seed)
     policies = {"practice": policy, "agent": agent.policy_, "recommended": advice, "optimal": itl_gym.solve(mdp).policy}
     row |= {name: itl_gym.evaluate(mdp, each).value for name, each in policies.items()}
     gain = row["recommended"] - row["practice"]

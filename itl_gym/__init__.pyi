@@ -8,7 +8,8 @@ from .core import Task as Task
 from .evaluation.recording import record as record
 from .evaluation.recording import sample_transitions as sample_transitions
 from .evaluation.rollouts import rollout as rollout
-from .inference.expert import epsilon_expert as epsilon_expert
+from .inference.behaviour.expert import epsilon_expert as epsilon_expert
+from .inference.posterior import Posterior as Posterior
 from .io.logs import read_log as read_log
 from .io.saved import load as load
 from .io.saved import save as save

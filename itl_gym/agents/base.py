@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
 from itl_gym.core.arrays import Array
 from itl_gym.inference.frequencies import smoothed_model
-from itl_gym.inference.rewards import with_known_rewards
+from itl_gym.inference.priors.rewards import with_known_rewards
 
 
 @dataclass

@@ -1,68 +1,68 @@
 """The posterior that also learns from which actions were chosen: the default agent."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, Self
+from functools import partial
 
-from numpy.typing import ArrayLike
-
-from itl_gym.agents.base import Agent
-from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
+from itl_gym.agents.posterior import PosteriorAgent
+from itl_gym.core import Dataset, Policy, Task
 from itl_gym.core.arrays import Seed, generator
-from itl_gym.inference.decisions import Decision, check_decision, decide
-from itl_gym.inference.expert import check_expert
-from itl_gym.inference.fitting import Fitting
-from itl_gym.inference.prior import PriorSetting
+from itl_gym.inference.behaviour.constraints import Constraints
+from itl_gym.inference.behaviour.expert import Expert
+from itl_gym.inference.behaviour.habit import Habit, ShortSighted
+from itl_gym.inference.fitting import DecisionChoice, PriorChoice, SamplerChoice, fit_posterior
+from itl_gym.inference.posterior import Posterior
+from itl_gym.inference.protocols import BehaviourModel
 
 
 @dataclass
-class ConstrainedPosterior(Agent):
-    """Draw models under which the behaviour is near optimal, and solve each.
+class ConstrainedPosterior(PosteriorAgent):
+    """Learn from the logged transitions and, as far as they look like an expert's, from the logged choices.
 
     Args:
-        expert: If given, every draw has the actions that it takes as its ε-balls. If not, the logged actions
-            are weighed by how likely an expert would be to choose them.
+        expert: If given, every draw has the actions that it takes as its ε-balls. If not, behaviour models compete
+            to explain the logged actions.
         epsilon, temperature, lapse: The expert model's parameters. Each is learned unless given.
-        sampler: "rowwise" is Algorithm 1 of Benac et al., and needs `expert` and `epsilon`.
-        prior: "learned" from the log, or the α of a symmetric Dirichlet. The paper uses 1.
+        sampler: "reweighted", "joint", "repair", "rowwise" or a `Sampler`. "auto" is the first or, given `expert`, the
+            second where it converges and else the third. "rowwise" is Algorithm 1 of Benac et al.
+        prior: "learned" from the log, the α of a symmetric Dirichlet, or a `Prior`. The paper uses 1.
         draws: By default 1,000, and fewer on large models.
-        decision: "mean" is greedy on the mean of Q. "vote", the paper's, is the mean of the draws' policies.
+        decision: "cautious", "mean", "vote" or a `DecisionRule`. "vote" is the paper's.
+        behaviour_models: Those that compete. By default an expert, a short-sighted expert and a habit.
+
+    Example:
+        >>> from itl_gym import Dataset, Task
+        >>> log = Dataset.from_arrays([0, 0, 1] * 9, [0, 1, 0] * 9, [0, 1, 0] * 9, rewards=[0, 0, 1] * 9)
+        >>> ConstrainedPosterior().fit(log, Task(2, 2)).policy_(0)
+        1
     """
 
     expert: Policy | None = None
     epsilon: float | None = None
-    sampler: Literal["joint", "rowwise"] = "joint"
-    prior: PriorSetting = "learned"
+    sampler: SamplerChoice = "auto"
+    prior: PriorChoice = "learned"
     draws: int | None = None
-    decision: Decision = "mean"
+    decision: DecisionChoice = "cautious"
     seed: Seed = 0
     _: KW_ONLY
     temperature: float | None = None
     lapse: float | None = None
+    behaviour_models: Sequence[BehaviourModel] | None = None
 
-    def fit(self, dataset: Dataset, task: Task) -> Self:
-        self._check()
-        rng, rowwise = generator(self.seed), self.sampler == "rowwise"
-        fitting = Fitting(dataset, task, self.prior, self.draws, hard=self.expert is not None, rowwise=rowwise)
-        if self.expert is None:
-            self.posterior_ = fitting.from_actions((self.epsilon, self.temperature, self.lapse), rng)
-        else:
-            self.posterior_ = fitting.from_expert(task.table(self.expert), self.epsilon, rng, rowwise=rowwise)
-        self.model_ = FiniteMDP(self.posterior_.task, self.posterior_.mean)
-        self.policy_ = decide(self.posterior_, self.decision)
-        return self
-
-    def plan(self, rewards: ArrayLike | Rewards) -> Policy:
-        """Return the policy for other rewards. `posterior_.for_rewards` gives its uncertainty."""
-        return decide(self.posterior_.for_rewards(rewards), self.decision)
-
-    def _check(self) -> None:
-        check_decision(self.decision)
-        check_expert(self.epsilon, self.temperature, self.lapse)
-        if self.sampler not in ("joint", "rowwise"):
-            raise ValueError(f"the sampler must be 'joint' or 'rowwise', not {self.sampler!r}")
-        if self.sampler == "rowwise" and (self.expert is None or self.epsilon is None):
-            raise ValueError("the rowwise sampler needs both `expert` and `epsilon`")
-        if self.expert is not None and (self.temperature or self.lapse):
-            raise ValueError(
-                "an `expert` sets hard constraints, which have no temperature or lapse; give one or the other"
-            )
+    def _posterior(self, dataset: Dataset, task: Task) -> Posterior:
+        expert_model = Expert(self.epsilon, self.temperature, self.lapse)
+        fit = partial(
+            fit_posterior, dataset, task, generator(self.seed), prior=self.prior, sampler=self.sampler, draws=self.draws
+        )
+        if self.expert is not None:
+            if self.temperature or self.lapse or self.behaviour_models is not None:
+                raise ValueError(
+                    "an `expert` sets hard constraints, which have no temperature, lapse or behaviour models; give "
+                    "one or the other"
+                )
+            return fit(constraints=Constraints(task.table(self.expert), self.epsilon))
+        if self.behaviour_models is None:
+            return fit(models=[expert_model, ShortSighted(), Habit()])
+        if expert_model != Expert():
+            raise ValueError("with `behaviour_models`, give ε, the temperature and the lapse to an `Expert` among them")
+        return fit(models=self.behaviour_models)

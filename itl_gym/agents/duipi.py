@@ -7,7 +7,7 @@ import numpy as np
 from itl_gym.agents.base import CountingAgent, check_not_negative
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.arrays import Array
-from itl_gym.inference.samplers.draws import sampling_discount
+from itl_gym.inference.draws import sampling_discount
 
 SWEEPS = 500
 

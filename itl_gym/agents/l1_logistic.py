@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from itl_gym.agents.base import Agent
 from itl_gym.core import Dataset, FiniteMDP, Policy, Rewards, Task
 from itl_gym.core.arrays import Array, Seed, generator
-from itl_gym.inference.rewards import with_known_rewards
+from itl_gym.inference.priors.rewards import with_known_rewards
 from itl_gym.logistic.dynamics import transition_choices
 from itl_gym.logistic.features import given_features, policy_features
 from itl_gym.logistic.l1_ball import BUDGETS, ball_path, best_in_ball

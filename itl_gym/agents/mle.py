@@ -7,7 +7,7 @@ import numpy as np
 from itl_gym.agents.base import CountingAgent
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.arrays import Array
-from itl_gym.inference.expert import TIE
+from itl_gym.inference.behaviour.expert import TIE
 from itl_gym.planning import solve
 
 

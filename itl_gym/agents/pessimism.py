@@ -5,7 +5,7 @@ from scipy import sparse
 
 from itl_gym.core import FiniteMDP, Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.inference.samplers.draws import sampling_discount
+from itl_gym.inference.draws import sampling_discount
 
 
 def least_value(model: FiniteMDP) -> float:

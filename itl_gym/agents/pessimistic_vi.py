@@ -9,7 +9,7 @@ from itl_gym.agents.base import CountingAgent, check_not_negative
 from itl_gym.agents.pessimism import least_value
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.arrays import Array
-from itl_gym.inference.samplers.draws import sampling_discount
+from itl_gym.inference.draws import sampling_discount
 
 MAX_SWEEPS = 5000
 TOLERANCE = 1e-7

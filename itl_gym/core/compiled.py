@@ -44,13 +44,15 @@ def helper(function: Function) -> Function:
 
 def _stamped(function: Any) -> Any:
     # numba's cache notices edits to a kernel's own file only. Its file names follow the qualified name,
-    # so a stamp of this file and of the compiled functions that it imports keeps the cache from going stale.
+    # so a stamp of all else that is baked into a kernel keeps the cache from going stale: the compile options in
+    # this file, and the compiled functions and the constants that the kernel's module imports.
     imported = {
         value.source_stamp
         for value in function.__globals__.values()
         if callable(value) and hasattr(value, "source_stamp") and value.__module__ != function.__module__
     }
-    source = Path(function.__code__.co_filename).read_bytes()
-    function.source_stamp = zlib.crc32(source + repr(sorted(imported)).encode())
+    constants = {name: value for name, value in function.__globals__.items() if isinstance(value, int | float | tuple)}
+    source = b"".join(Path(file).read_bytes() for file in (__file__, function.__code__.co_filename))
+    function.source_stamp = zlib.crc32(source + repr((sorted(imported), constants)).encode())
     function.__qualname__ += f"_{function.source_stamp:08x}"
     return function

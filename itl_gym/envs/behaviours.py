@@ -5,7 +5,7 @@ from scipy.optimize import brentq
 
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.arrays import Seed, generator
-from itl_gym.inference.expert import expert_table
+from itl_gym.inference.behaviour.expert import expert_table
 from itl_gym.planning import evaluate, solve
 
 PERTURBATION = 0.9

@@ -7,7 +7,7 @@ from scipy.special import rel_entr, xlogy
 
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.arrays import Array
-from itl_gym.inference.expert import epsilon_ball
+from itl_gym.inference.behaviour.expert import epsilon_ball
 from itl_gym.planning import evaluate, solve, stationary_distribution
 
 

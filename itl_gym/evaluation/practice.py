@@ -1,35 +1,34 @@
 """Current practice, as far as a log shows it."""
 
 import numpy as np
+from scipy.special import gammaln
 
-from itl_gym.core import Policy
+from itl_gym.core import Policy, Task
 from itl_gym.core.arrays import Array
-from itl_gym.inference.expert import expert_table
-from itl_gym.inference.habit import fit_habit
-from itl_gym.inference.posterior import Posterior
+
+CONCENTRATIONS = 4.0 ** np.arange(-2, 6)
 
 
 class Practice:
-    """The behaviour behind a log.
-
-    In each state it is Dirichlet around a guess: the posterior's model of the expert if there is one, and else
-    how often each action is taken overall.
+    """The behaviour policy behind a log. In each state it is Dirichlet around how often each action is taken overall.
 
     Attributes:
-        policy: The logged frequencies or, in states that the log never visits, the mean guess.
+        policy: The logged frequencies or, in states that the log never visits, the overall ones.
     """
 
-    def __init__(self, posterior: Posterior) -> None:
-        self._posterior, task, visits = posterior, posterior.task, posterior.visits
-        self._overall, self._strength, _ = fit_habit(visits, task)
-        guess = np.mean([self._guess(draw) for draw in posterior.kept[:: 1 + len(posterior.kept) // 50]], axis=0)
-        self.policy = task.policy(np.where(visits.any(axis=1, keepdims=True), visits, guess))
+    def __init__(self, visits: Array, task: Task) -> None:
+        self._visits, self._task = visits, task
+        overall = task.policy(np.broadcast_to(visits.sum(axis=0) + 0.01, task.shape)).probabilities
+        seen, totals = visits > 0, visits.sum(axis=1)
 
-    def draw(self, draw: int, rng: np.random.Generator) -> Policy:
-        """Return a behaviour that could have made the log, if the model were that of one of the posterior's draws."""
-        strength = self._strength if self._posterior.draws.experts is None else max(self._strength, 2)
-        return self._posterior.task.policy(rng.standard_gamma(self._posterior.visits + strength * self._guess(draw)))
+        def log_likelihood(concentration: float) -> float:
+            alphas = concentration * overall[seen]
+            rises = gammaln(alphas + visits[seen]) - gammaln(alphas)
+            return float(rises.sum() + np.sum(gammaln(concentration) - gammaln(concentration + totals)))
 
-    def _guess(self, draw: int) -> Array:
-        experts = self._posterior.draws.experts
-        return self._overall if experts is None else expert_table(self._posterior.q[draw], *experts[draw])
+        self._pseudo_counts = max(CONCENTRATIONS, key=log_likelihood) * overall
+        self.policy = task.policy(np.where(seen.any(axis=1, keepdims=True), visits, overall))
+
+    def draw(self, rng: np.random.Generator) -> Policy:
+        """Return a behaviour that could have made the log."""
+        return self._task.policy(rng.standard_gamma(self._visits + self._pseudo_counts))

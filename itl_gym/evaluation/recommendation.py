@@ -32,7 +32,7 @@ class Recommendation:
 
 def recommend(posterior: Posterior, candidate: Policy) -> Recommendation:
     """Return `candidate` where its actions were logged and probably beat current practice, and practice elsewhere."""
-    task, practice = posterior.task, Practice(posterior).policy
+    task, practice = posterior.task, Practice(posterior.visits, posterior.task).policy
     usual, proposed = practice.probabilities, task.table(candidate)
     # An action that was never taken in a state may not be possible there, so the best logged one stands in for it.
     logged = posterior.visits > 0

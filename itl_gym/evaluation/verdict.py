@@ -9,12 +9,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from itl_gym.core import Dataset, FiniteMDP, Policy
+from itl_gym.core import FiniteMDP, Policy
 from itl_gym.core.arrays import Array
 from itl_gym.evaluation.practice import Practice
-from itl_gym.inference.fitting import Fitting
+from itl_gym.inference.draws import sampling_discount
 from itl_gym.inference.posterior import Posterior
-from itl_gym.inference.samplers.draws import sampling_discount
+from itl_gym.inference.samplers.reweighted import Reweighted
+from itl_gym.inference.samplers.run import Target
 from itl_gym.planning import evaluate
 
 THIN = 10
@@ -68,15 +69,16 @@ class Verdict:
         )
 
 
-def judge(policy: Policy, dataset: Dataset, posterior: Posterior, *, seed: int = 0) -> Verdict:
+def judge(policy: Policy, posterior: Posterior, *, seed: int = 0) -> Verdict:
     """Return the verdict on a policy, given the default agent's posterior for the same log.
 
     Each interval spans those with and without the assumption that the logged actions are an expert's, so a
     verdict of "better" rests on neither. Without it, the models are drawn afresh: none helped choose the policy.
     """
     rng = np.random.default_rng([seed, 1])  # the agent's own stream would redraw the very models that chose the policy
-    plain = Fitting(dataset, posterior.task, "learned", min(MODELS, len(posterior.kept) + 20)).from_transitions(rng)
-    beliefs = [plain] if posterior.draws.experts is None else [plain, posterior]
+    sampler, unweighted = Reweighted(sceptical_share=0), posterior.unweighted
+    plain = Posterior(unweighted, sampler.sample(Target(unweighted), min(MODELS, posterior.diagnostics.draws), rng))
+    beliefs = [plain, posterior] if posterior.expertise > 0.5 else [plain]
     samples = [_values(policy, belief, rng) for belief in beliefs]
     noise = 1e-9 * max(np.abs(values).max() for values in samples)
     gains = [np.where(np.abs(ours - theirs) > noise, ours - theirs, 0) for ours, theirs in samples]
@@ -87,10 +89,10 @@ def judge(policy: Policy, dataset: Dataset, posterior: Posterior, *, seed: int =
 
 def _values(policy: Policy, posterior: Posterior, rng: np.random.Generator) -> Array:
     """Return `[2, models]`: the value of the policy, and of a draw of current practice."""
-    practice, values = Practice(posterior), []
+    practice, values = Practice(posterior.visits, posterior.task), []
     for draw in posterior.kept[:: -(-len(posterior.kept) // MODELS)]:
         model = posterior.model(draw)
-        values.append((_value(model, policy), _value(model, practice.draw(draw, rng))))
+        values.append((_value(model, policy), _value(model, practice.draw(rng))))
     return np.transpose(values)
 
 
@@ -106,7 +108,7 @@ def _span(samples: list[Array]) -> Interval:
 
 
 def _thinness(policy: Policy, posterior: Posterior) -> tuple[float, float]:
-    task, practice = posterior.task, Practice(posterior).policy
+    task, practice = posterior.task, Practice(posterior.visits, posterior.task).policy
     model, thin = FiniteMDP(task, posterior.mean), posterior.visits < THIN
     decisions = [_value(model.with_rewards(counted), policy) for counted in (thin, np.ones(task.shape))]
     on_thin = (policy.probabilities * thin).sum(axis=1, keepdims=True) > 0.5

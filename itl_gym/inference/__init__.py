@@ -1,1 +1,5 @@
-"""Priors, the expert model, samplers, logit fits and diagnostics: functions on arrays."""
+"""Posteriors over models. A posterior agent is four choices, whose protocols are in `protocols`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,69 +1,82 @@
 """A posterior over models, and what a user reads from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from itl_gym.core import FiniteMDP, Policy, Rewards, Task, Transitions
+from itl_gym.core import FiniteMDP, Rewards, Task, Transitions
 from itl_gym.core.arrays import Array
-from itl_gym.inference.behaviour import Behaviour, describe_behaviour
-from itl_gym.inference.samplers.draws import ROUGH, Draws, known, solve_draw
+from itl_gym.inference.behaviour.constraints import Constraints
+from itl_gym.inference.behaviour.expert import Expert
+from itl_gym.inference.behaviour.summary import Behaviour, describe_behaviour
+from itl_gym.inference.draws import ROUGH, Draws, known, solve_draw
+from itl_gym.inference.samplers.run import Diagnostics, Sample
+from itl_gym.inference.unweighted import Unweighted
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True)
-class Diagnostics:
-    """How the draws were made, and how far they can be trusted.
-
-    Attributes:
-        sampler: "independent", "rowwise", "joint", "shared" or "local".
-        r_hat, min_ess: The worst split R-hat and effective sample size of any Q-value or advantage.
-        median_ess: The effective sample size of the median Q-value.
-        discount: The discount at which the draws were solved.
-        action_weight: How much each logged action counted: 1, less if that was needed for the chains to mix,
-            and 0 if the actions were not used.
-        approximations: What was not exact, in words.
-    """
-
-    sampler: str
-    draws: int
-    chains: int
-    r_hat: float
-    min_ess: float
-    median_ess: float
-    discount: float
-    action_weight: float
-    approximations: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior:
     """Draws of a model's optimal Q-values, with as many of the models as fit in 160 MB.
 
+    Draws that need no Markov chain are made when they are first read, and are the same whenever that is.
+
     Attributes:
-        mean: The posterior mean of the transitions.
-        visits: `[S, A]` counts of the logged actions.
-        contradicted: Whether the log refuted the expert model.
+        unweighted: The posterior before the behaviour was taken into account.
+        constraints: The hard constraints that every draw meets, if there are any.
+        origin: If these are another posterior's models under new rewards, that posterior.
     """
 
-    task: Task
-    draws: Draws
-    mean: Transitions
-    diagnostics: Diagnostics
-    visits: Array
-    contradicted: bool = False
-
-    def __post_init__(self) -> None:
-        self.draws.q[:, ~self.task.allowed] = -np.inf
+    unweighted: Unweighted
+    sample: Sample
+    constraints: Constraints | None = None
+    origin: "Posterior | None" = None
 
     def __repr__(self) -> str:
-        return f"Posterior({len(self.q):,} draws from the {self.diagnostics.sampler} sampler, {self.task!r})"
+        return f"Posterior({self.diagnostics.draws:,} draws from the {self.diagnostics.sampler} sampler, {self.task!r})"
+
+    @cached_property
+    def task(self) -> Task:
+        """The task, with the posterior mean of any rewards that were estimated."""
+        task, rewards = self.unweighted.task, known(self.unweighted.task)
+        return task if rewards.errors is None else task.replace(rewards=replace(rewards, pair=self.sample.pair_reward))
+
+    @property
+    def mean(self) -> Transitions:
+        """The posterior mean of the transitions."""
+        return self.sample.mean
+
+    @property
+    def visits(self) -> Array:
+        """`[S, A]` counts of the logged actions."""
+        return self.unweighted.visits
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self.sample.diagnostics
+
+    @property
+    def expertise(self) -> float:
+        """The probability that the logged actions are an `Expert`'s, under this task's rewards."""
+        hypotheses = self.sample.weighing.hypotheses if self.sample.weighing and not self.origin else []
+        return float(sum(each.probability for each in hypotheses if isinstance(each.model, Expert)))
+
+    @property
+    def candidates(self) -> Array:
+        """`[S, A]` mask of the actions that can be best: those allowed or, under hard constraints, the expert's."""
+        return self.constraints.taken if self.constraints else self.task.allowed
+
+    @cached_property
+    def draws(self) -> Draws:
+        draws = self.sample.draws() if callable(self.sample.draws) else self.sample.draws
+        draws.q[:, ~self.task.allowed] = -np.inf
+        return draws
 
     @property
     def q(self) -> Array:
@@ -81,13 +94,11 @@ class Posterior:
 
     def model(self, draw: int) -> FiniteMDP:
         """Return the model of one of the `kept` draws."""
-        transitions, noise = self.draws.models[draw]
-        rewards = known(self.task)[0]
+        transitions, pair_reward = self.draws.models[draw]
+        rewards = known(self.task)
         if rewards.errors is None:
             return FiniteMDP(self.task, transitions)
-        return FiniteMDP(
-            self.task.replace(rewards=replace(rewards, pair=rewards.pair + noise, errors=None)), transitions
-        )
+        return FiniteMDP(self.task.replace(rewards=replace(rewards, pair=pair_reward, errors=None)), transitions)
 
     @cached_property
     def probability_best(self) -> Array:
@@ -102,18 +113,10 @@ class Posterior:
 
     @cached_property
     def behaviour(self) -> Behaviour:
-        """How near to optimal the logged actions look."""
-        return describe_behaviour(self.q, self.draws.experts, self.visits, self.task, contradicted=self.contradicted)
-
-    def values_of(self, policy: Policy, draws: Sequence[int]) -> Array:
-        """Return `[draws, S]`: a policy's values in some of the `kept` draws, at the sampler's discount."""
-        values, plan = np.empty((len(draws), self.task.n_states)), None
-        for row, draw in zip(values, draws, strict=True):
-            plan = solve_draw(
-                self.task, *self.draws.models[draw], plan, following=policy.probabilities, precision=ROUGH
-            )
-            row[:] = plan.values[: len(row)]
-        return values
+        """Who seems to have chosen the logged actions, and how near to optimal those look."""
+        if self.origin:
+            return self.origin.behaviour
+        return describe_behaviour(self.q, self.sample.weighing, self.visits, self.task)
 
     def ranking(self, level: float = 0.9) -> "pd.DataFrame":
         """Return each state's actions, best first, with an interval on the advantage Q(s, a) - V(s)."""
@@ -140,11 +143,19 @@ class Posterior:
 
     def for_rewards(self, rewards: ArrayLike | Rewards) -> "Posterior":
         """Return the posterior of the same models under other rewards, with one draw for each model kept."""
-        task = self.task.replace(rewards=rewards)
-        models = [transitions for transitions, _ in self.draws.models.values()]
-        q, plan, exact = np.empty((len(models), *task.shape)), None, np.zeros(task.shape)
-        for draw, transitions in enumerate(models):
-            plan = solve_draw(task, transitions, exact, plan, precision=ROUGH)
+        task, origin = self.task.replace(rewards=rewards), self.origin or self
+        if all(
+            np.array_equal(getattr(task.rewards, part), getattr(origin.task.rewards, part))
+            for part in ("pair", "arrival", "table")
+        ):
+            return origin
+        sample = self.sample._replace(pair_reward=known(task).pair, draws=partial(origin._solved_again, task))
+        return Posterior(replace(self.unweighted, task=task), sample, origin=origin)
+
+    def _solved_again(self, task: Task) -> Draws:
+        models = [(transitions, known(task).pair) for transitions, _ in self.draws.models.values()]
+        q, plan = np.empty((len(models), *task.shape)), None
+        for draw, model in enumerate(models):
+            plan = solve_draw(task, *model, plan, precision=ROUGH)
             q[draw] = plan.q
-        draws = Draws(q, {draw: (transitions, exact) for draw, transitions in enumerate(models)})
-        return replace(self, task=task, draws=draws)
+        return Draws(q, dict(enumerate(models)))

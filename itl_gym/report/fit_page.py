@@ -7,7 +7,7 @@ import pandas as pd
 
 from itl_gym.evaluation.recommendation import CHANGE, CONFIDENCE
 from itl_gym.evaluation.verdict import THIN, Verdict
-from itl_gym.inference.posterior import Diagnostics
+from itl_gym.inference.samplers.run import Diagnostics
 from itl_gym.report.findings import Findings, units
 from itl_gym.report.page import render_page
 from itl_gym.report.tables import Estimate, percent

@@ -61,9 +61,9 @@ def judge_policy(policy: Source | Policy | Mapping, log: LogSource, *, seed: int
     names = {key: options[key] for key in ("state", "action") if options.get(key)}
     partial = read_partial_policy(policy, read.task, **names)
     posterior = default_agent(read, seed).posterior_
-    whole = partial.completed(Practice(posterior).policy)
+    whole = partial.completed(Practice(posterior.visits, posterior.task).policy)
     notes = _notes(partial, "the log", "follows current practice")
-    return Judgement(judge(whole, read.dataset, posterior, seed=seed), whole, read.task, read.account, notes)
+    return Judgement(judge(whole, posterior, seed=seed), whole, read.task, read.account, notes)
 
 
 def score_policy(policy: Source | Policy, env: Any, *, episodes: int | None = None, seed: int = 0) -> Score:

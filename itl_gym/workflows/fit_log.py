@@ -9,7 +9,8 @@ import numpy as np
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.evaluation.recommendation import recommend
 from itl_gym.evaluation.verdict import judge
-from itl_gym.inference.fitting import Fitting
+from itl_gym.inference.priors.mixture import MixturePrior
+from itl_gym.inference.unweighted import Unweighted
 from itl_gym.io.atomic import PathLike, atomic_outputs, check_outputs
 from itl_gym.io.csv_files import write_csv
 from itl_gym.io.logs import Log
@@ -65,15 +66,15 @@ def _findings(log: Log, proposer: Any, label: str, seed: int) -> Findings:
         if isinstance(own := getattr(proposer, "model_", None), FiniteMDP):
             model = FiniteMDP(posterior.task, own.transitions)
     recommendation = recommend(posterior, candidate)
-    verdict = judge(recommendation.policy, log.dataset, posterior, seed=seed)
+    verdict = judge(recommendation.policy, posterior, seed=seed)
     return Findings(log, model, label, posterior, recommendation, verdict)
 
 
 def _mean_model(log: Log) -> FiniteMDP:
     """Return the posterior mean given the transitions alone, with rewards of 0 if the log has none."""
     task = log.task if log.has_rewards else log.task.replace(rewards=np.zeros(log.task.shape))
-    fitting = Fitting(log.dataset, task, "learned", None)
-    return FiniteMDP(fitting.task, fitting.space.mean())
+    unweighted = Unweighted.fit(log.dataset, task, MixturePrior())
+    return FiniteMDP(unweighted.task, unweighted.dynamics.mean)
 
 
 def _write(findings: Findings, folder: Path, name: str | None) -> None:

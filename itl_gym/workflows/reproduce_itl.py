@@ -11,7 +11,7 @@ import pandas as pd
 from itl_gym import agents
 from itl_gym.evaluation.metrics import accuracy, q_star_metric
 from itl_gym.evaluation.recording import record
-from itl_gym.inference.expert import epsilon_expert
+from itl_gym.inference.behaviour.expert import epsilon_expert
 from itl_gym.io.atomic import PathLike, atomic_outputs
 from itl_gym.io.csv_files import write_csv
 from itl_gym.report.plots import box_plot, save_png

@@ -6,7 +6,8 @@ import itl_gym
 from itl_gym import Dataset, Policy, Task
 from itl_gym.agents import MLE, ConstrainedPosterior, DirichletPosterior
 from itl_gym.evaluation.metrics import normalised_score, q_star_metric
-from itl_gym.inference.samplers import draws
+from itl_gym.inference import draws
+from itl_gym.inference.priors import rows
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,7 @@ def test_from_the_log_alone_it_beats_the_expert_and_mle(world, fitted):
     rivals = itl_gym.epsilon_expert(mdp, 4), MLE().fit(data, mdp.task).policy_
     assert q_star_metric(mdp, agent.policy_) < min(q_star_metric(mdp, policy) for policy in rivals)
     diagnostics, behaviour = agent.posterior_.diagnostics, agent.posterior_.behaviour
-    assert diagnostics.chains == 4 and diagnostics.r_hat <= 1.1 and diagnostics.min_ess >= 50
+    assert (diagnostics.sampler, diagnostics.chains) == ("reweighted", 0) and diagnostics.median_ess >= 200
     assert behaviour.uninformative < 0.01 and behaviour.lapse[2] < 0.01 and "close to optimal" in str(behaviour)
 
 
@@ -49,17 +50,78 @@ def test_new_rewards_are_solved_in_the_same_models(fitted):
     assert agent.plan(np.eye(6)[[2] * 16] - 1).probabilities[:15, 2].all()
 
 
+@pytest.mark.parametrize("name", ["RandomMDP", "Maze"])
+@pytest.mark.parametrize("dense", [True, False])
+def test_the_model_and_the_plan_reflect_the_logged_actions(monkeypatch, name, dense):
+    monkeypatch.setattr(rows, "MAX_DENSE_ENTRIES", 10_000 * dense)
+    env = gym.make(f"itl_gym/{name}-v0")
+    mdp = env.unwrapped.mdp
+    data = itl_gym.record(env, itl_gym.epsilon_expert(mdp, 0), episodes=30, seed=0)
+    agent, plain = ConstrainedPosterior().fit(data, mdp.task), DirichletPosterior().fit(data, mdp.task)
+    assert np.array_equal(agent.plan(mdp.rewards).probabilities, agent.policy_.probabilities)
+    solved = (itl_gym.solve(each.model_) for each in (agent, plain))
+    ours, theirs = (np.mean(each.values[data.states] - each.q[data.states, data.actions]) for each in solved)
+    assert ours < (0.6 if name == "RandomMDP" else 1) * theirs
+
+
+def test_a_short_sighted_habit_is_recognised(world):
+    env, mdp = world
+    greedy = mdp.task.policy(np.eye(6)[mdp.expected_rewards.argmax(axis=1)] + 0.05)
+    posterior = ConstrainedPosterior().fit(itl_gym.record(env, greedy, episodes=30, seed=0), mdp.task).posterior_
+    assert posterior.behaviour.probabilities["short-sighted"] > 0.9
+
+
+def test_a_log_of_one_action_in_each_state_is_said_to_be_no_test_of_expertise(world):
+    env, mdp = world
+    data = itl_gym.record(env, itl_gym.solve(mdp).policy, episodes=10, seed=0)
+    assert "cannot tell expertise from habit" in str(ConstrainedPosterior().fit(data, mdp.task).posterior_.behaviour)
+
+
+@pytest.mark.parametrize(("name", "episodes", "least"), [("WetChicken", 5, 0.3), ("Maze", 30, 0.85)])
+@pytest.mark.parametrize("without", [{}, {"coordinates": None}, {"rewards": None}])
+def test_it_improves_safely_on_the_fields_standard_worlds(name, episodes, least, without):
+    env = gym.make(f"itl_gym/{name}-v0")
+    mdp, behaviour, values = env.unwrapped.mdp, env.unwrapped.behaviour, []
+    for seed in range(4):
+        data = itl_gym.record(env, behaviour, episodes=episodes, seed=seed)
+        values.append(
+            itl_gym.evaluate(mdp, ConstrainedPosterior().fit(data, mdp.task.replace(**without)).policy_).value
+        )
+    usual = itl_gym.evaluate(mdp, behaviour).value
+    assert (np.mean(values) - usual) / (itl_gym.solve(mdp).value - usual) > least
+
+
+def test_an_action_that_a_state_always_avoids_is_not_credited_with_its_reward_elsewhere():
+    """Selling pays 5 and then costs 3, and holding pays 1. State 4 never sells, as if it had nothing to sell."""
+    steps = [(state, 0, 5, 5) for state in range(4)] + [(state, 1, 6, 1) for state in range(5)] + [(5, 1, 6, -3)]
+    states, actions, successors, rewards = np.repeat(steps, 40, axis=0).T
+    data = Dataset.from_arrays(states, actions, successors, rewards=rewards + states / 100)
+    task = Task(7, 2, terminal=[6], allowed=[[1, 1]] * 5 + [[0, 1]] * 2)
+    assert ConstrainedPosterior().fit(data, task).policy_.probabilities[:5].argmax(axis=1).tolist() == [0, 0, 0, 0, 1]
+
+
+def test_the_plain_decisions_are_what_their_names_say(world, fitted):
+    for decision in ("mean", "vote"):
+        agent = ConstrainedPosterior(decision=decision).fit(fitted[0], world[1].task)
+        q = agent.posterior_.q[:, :15]
+        expected = (
+            np.eye(6)[q.mean(axis=0).argmax(axis=1)] if decision == "mean" else np.eye(6)[q.argmax(axis=2)].mean(0)
+        )
+        assert np.allclose(agent.policy_.probabilities[:15], expected)
+
+
 def test_random_actions_carry_no_information(world):
     env, mdp = world
     data = itl_gym.record(env, mdp.task.policy(mdp.task.allowed), episodes=50, seed=0)
     assert "carry no information" in str(ConstrainedPosterior().fit(data, mdp.task).posterior_.behaviour)
 
 
-def test_a_strong_habit_is_not_mistaken_for_expertise(world):
+@pytest.mark.parametrize("settings", [{}, {"epsilon": 0}, {"lapse": 0.1}, {"sampler": "joint"}])
+def test_a_strong_habit_is_not_mistaken_for_expertise(world, settings):
     env, mdp = world
     habit = Policy(np.random.default_rng(0).dirichlet(np.full(6, 1.5), 16))
-    agent = ConstrainedPosterior().fit(itl_gym.record(env, habit, episodes=2000, seed=0), mdp.task)
-    assert agent.posterior_.behaviour.contradicted
+    agent = ConstrainedPosterior(**settings).fit(itl_gym.record(env, habit, episodes=2000, seed=0), mdp.task)
+    assert agent.posterior_.behaviour.probabilities["habit"] > 0.95
     assert normalised_score(mdp, agent.policy_) > 0.9 > 0.5 > normalised_score(mdp, habit)
 
 
@@ -95,6 +157,7 @@ def test_models_are_thinned_to_fit_in_memory(world, fitted, monkeypatch):
         ({"sampler": "rowwise"}, "needs both"),
         ({"sampler": "hmc"}, "sampler must be"),
         ({"prior": 0}, "positive number"),
+        ({"prior": "flat"}, "prior must be"),
         ({"decision": "best"}, "decision must be"),
         ({"draws": 0}, "draws must be"),
         ({"lapse": 2}, "lapse must be"),

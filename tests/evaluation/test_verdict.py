@@ -21,9 +21,9 @@ def trial(*arms):
 
 
 def test_a_large_trial_gives_the_textbook_interval():
-    data, agent = trial((500, 500), (700, 300))
+    _, agent = trial((500, 500), (700, 300))
     advice = recommend(agent.posterior_, agent.policy_)
-    verdict = judge(advice.policy, data, agent.posterior_)
+    verdict = judge(advice.policy, agent.posterior_)
     assert list(advice.status) == ["change", "too little data", "terminal", "terminal"]
     assert verdict.outcome == "better" and verdict.thin_gain == 0 and verdict.thin_decisions < 1e-3
     reach = stats.norm.ppf(0.95) * np.sqrt((0.25 + 0.21) / 1000) / 2
@@ -32,13 +32,13 @@ def test_a_large_trial_gives_the_textbook_interval():
 
 
 def test_a_bad_policy_is_called_worse():
-    data, agent = trial((70, 30), (30, 70))
-    assert judge(SECOND, data, agent.posterior_).outcome == "worse"
+    _, agent = trial((70, 30), (30, 70))
+    assert judge(SECOND, agent.posterior_).outcome == "worse"
 
 
 def test_a_lucky_handful_cannot_tell():
-    data, agent = trial((30, 20), (2, 0))
-    verdict = judge(SECOND, data, agent.posterior_)
+    _, agent = trial((30, 20), (2, 0))
+    verdict = judge(SECOND, agent.posterior_)
     assert verdict.outcome == "cannot tell" and str(verdict).startswith("Cannot tell")
     assert verdict.thin_decisions > 0.9 and verdict.thin_gain == 1
 
@@ -62,5 +62,5 @@ def test_choosing_the_luckiest_of_many_equal_actions_is_no_gain():
     for seed in range(12):
         data = itl_gym.sample_transitions(mdp, mdp.task.policy(mdp.task.allowed), size=240, seed=seed)
         agent = ConstrainedPosterior(seed=seed).fit(data, mdp.task)
-        claims.append(judge(agent.policy_, data, agent.posterior_).outcome == "better")
+        claims.append(judge(agent.policy_, agent.posterior_).outcome == "better")
     assert sum(claims) <= 2

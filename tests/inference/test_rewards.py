@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from itl_gym import Dataset, Task
-from itl_gym.inference.rewards import with_known_rewards
+from itl_gym.inference.priors.rewards import RewardPosterior, with_known_rewards
 
 
 def estimate(shape, pairs, rewards, successors=None):
@@ -71,3 +71,32 @@ def test_a_single_pair_has_the_usual_standard_error():
     found = estimate((1, 1), np.zeros(50, int), rewards)
     assert found.pair[0, 0] == pytest.approx(rewards.mean())
     assert found.errors[0, 0] == pytest.approx(rewards.std(ddof=1) / 50**0.5, rel=0.05)
+
+
+@pytest.mark.parametrize("kind", ["rare", "skewed"])
+def test_rare_and_skewed_rewards_keep_their_mean_and_their_interval_covers(kind):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(150):
+        pairs = rng.choice(60, 1500, p=rng.dirichlet(np.full(60, 0.5)))
+        rewards = 200.0 * (rng.random(1500) < 0.005) if kind == "rare" else rng.lognormal(-1.125, 1.5, 1500)
+        data = Dataset.from_arrays(*np.divmod(pairs, 20), 0 * pairs, rewards=rewards)
+        posterior, shares = RewardPosterior(data, Task(3, 20)), np.bincount(pairs, minlength=60) / 1500
+        assert posterior.mean.pair.ravel() @ shares == pytest.approx(rewards.mean())
+        low, high = np.quantile(posterior.draw(200, rng).reshape(-1, 60) @ shares, [0.05, 0.95])
+        covered.append(low <= 1 <= high)
+    assert 0.85 <= np.mean(covered) <= 0.97
+
+
+def test_an_action_that_changes_nothing_is_found_to():
+    rng = np.random.default_rng(0)
+    pairs = rng.integers(200, size=4000)
+    found = estimate((50, 4), pairs, rng.normal(size=50)[pairs // 4] + rng.normal(size=4000))
+    assert found.pair.std(axis=1).mean() < 0.2 / np.sqrt(20)  # a fifth of what the plain means would show
+
+
+def test_an_endings_reward_goes_with_the_ending_and_an_unseen_one_gets_the_worst():
+    states, successors = np.tile([0, 0, 0, 1], 10), np.tile([0, 1, 2, 0], 10)
+    data = Dataset.from_arrays(states, 0 * states, successors, rewards=states - 50.0 * (successors == 2))
+    found = with_known_rewards(data, Task(4, 1, terminal=[2, 3])).rewards
+    assert_allclose(found.arrival[:4], [0, 0, -50, -50], atol=1e-5)
+    assert_allclose(found.pair[:2, 0], [0, 1], atol=1e-5)

@@ -1,1 +1,1 @@
-"""Ways to draw models from a posterior. `itl_gym.inference.fitting` chooses between them."""
+"""Ways to draw from a posterior. Each makes pools of models, which `run` solves and collects."""

@@ -13,7 +13,7 @@ from itl_gym.core import Dataset, FiniteMDP, Policy, Task
 from itl_gym.core.arrays import generator
 from itl_gym.evaluation.metrics import transition_error
 from itl_gym.evaluation.recording import record
-from itl_gym.inference.rewards import with_known_rewards
+from itl_gym.inference.priors.rewards import with_known_rewards
 from itl_gym.io.endings import evident_terminals, start_distribution
 from itl_gym.planning import solve
 from itl_gym.workflows.benchmark.arena import Arena, exact_return, sampled_return, worth

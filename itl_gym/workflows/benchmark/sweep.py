@@ -20,7 +20,7 @@ from itl_gym.workflows.specs import is_built_in
 
 def benchmark(
     envs: Any = ("random", "disease", "robot"),
-    agents: Any = ("mle", "dirichlet", "constrained", "l1-logistic"),
+    agents: Any = ("mle", "dirichlet", "constrained", "l1-logistic", "l1-logistic(planning=True)"),
     *,
     behaviours: Any = None,
     episodes: Any = None,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from itl_gym.core import FiniteMDP, Policy
 from itl_gym.envs.behaviours import performance_ratio
-from itl_gym.inference.expert import epsilon_expert
+from itl_gym.inference.behaviour.expert import epsilon_expert
 from itl_gym.io.saved import load
 from itl_gym.workflows.specs.environments import ENVIRONMENTS, World
 from itl_gym.workflows.specs.syntax import check_settings, parse, unknown, written

@@ -1,0 +1,1 @@
+"""Models of whoever chose the logged actions, and their weighing by evidence."""

@@ -1,0 +1,1 @@
+"""Priors: where a row leads, and what it pays, before its own counts."""
