@@ -12,7 +12,8 @@ from studies import FAMILIES, default_fit, grid, q_coverage, standard_error, wor
 
 import itl_gym
 from itl_gym import Dataset, FiniteMDP, Policy, Task
-from itl_gym.agents import DUIPI, MLE, SPIBB, Agent, PessimisticVI, RaMDP, RMin, SoftSPIBB
+from itl_gym.agents import DUIPI, MLE, SPIBB, PessimisticVI, RaMDP, RMin, SoftSPIBB
+from itl_gym.agents.base import Agent
 from itl_gym.envs import TabularEnv, garnet, maze, wet_chicken
 from itl_gym.evaluation.metrics import q_star_metric
 from itl_gym.evaluation.verdict import judge
