@@ -7,11 +7,13 @@ The defaults were tuned on worlds and seeds from 100 to 1999. Every study here u
 
 import argparse
 
+import fooling
 import pandas as pd
 import safety
 import studies
 import textbook
 import unseen
+import verdicts
 from joblib import Parallel, delayed
 
 from itl_gym.cli.terminal import show
@@ -28,7 +30,10 @@ STUDIES = {
     "expert": studies.ExpertGiven(),
     "grids": studies.Grids(),
     "sepsis": studies.Sepsis(),
-    "verdict": studies.Verdicts(),
+    "verdict-markov": verdicts.Verdicts(fooling.MARKOV),
+    "verdict-hidden": verdicts.Verdicts(fooling.HIDDEN),
+    "verdict-textbook": verdicts.Verdicts(verdicts.in_full_view(safety.STANDARD | textbook.TUNED_ON | unseen.FAMILIES)),
+    "verdict-sepsis": verdicts.Verdicts({"ICU-Sepsis": verdicts.icu_sepsis}, (100, 1000, 10_000), datasets=10),
     "suite": studies.Suite(),
 }
 

@@ -16,7 +16,6 @@ from itl_gym.agents import DUIPI, MLE, SPIBB, PessimisticVI, RaMDP, RMin, SoftSP
 from itl_gym.agents.base import Agent
 from itl_gym.envs import TabularEnv, garnet, maze, wet_chicken
 from itl_gym.evaluation.metrics import q_star_metric
-from itl_gym.evaluation.verdict import judge
 
 Family = Callable[[np.random.Generator], textbook.Problem]
 Tables = dict[str, pd.DataFrame]
@@ -201,7 +200,7 @@ def _renumbered(data: Dataset, task: Task, order: Any) -> tuple[Dataset, Task]:
 class RareRewards:
     """How often the 90% interval on current practice holds its true value, in one-step logs."""
 
-    datasets = 100
+    datasets = 30
     cells = grid(kind=("rare gain", "rare loss", "lognormal"), shape=((3, 2), (20, 5), (5, 40)), steps=(1000, 20_000))
 
     def run(self, seed: int, kind: str, shape: tuple[int, int], steps: int) -> dict[str, float]:
@@ -213,9 +212,8 @@ class RareRewards:
             "rare loss": (1 - 100.0 * (rng.random(steps) < 0.005 * factors[states, actions]), 1 - 0.5 * factors),
             "lognormal": (factors[states, actions] * rng.lognormal(0, 1.5, steps), factors * np.exp(1.5**2 / 2)),
         }[kind]
-        data = Dataset.from_arrays(states, actions, states, rewards=rewards, terminated=np.ones(steps, bool))
-        agent = default_fit(data, Task(*shape), seed)[0]
-        practice = judge(agent.policy_, agent.posterior_, seed=seed).practice
+        table = pd.DataFrame({"state": states, "action": actions, "reward": rewards})
+        practice = itl_gym.fit_log(table, horizon=1, seed=seed).verdict.practice
         return {"covered": practice.low <= means.mean() <= practice.high}
 
     def summarise(self, runs: pd.DataFrame) -> Tables:

@@ -10,8 +10,6 @@ import pandas as pd
 import itl_gym
 from itl_gym.agents import MLE, SPIBB, BehaviourCloning, ConstrainedPosterior, RaMDP
 from itl_gym.evaluation.metrics import normalised_score, q_star_metric
-from itl_gym.evaluation.recommendation import recommend
-from itl_gym.evaluation.verdict import judge
 from itl_gym.inference.behaviour.expert import epsilon_ball
 
 WORLDS = 20
@@ -163,54 +161,21 @@ class Grids:
         return {"score": groups.score.agg(["median", "mean", "min"]).join(groups.seconds.median()).reset_index()}
 
 
-def judged(env, policy, episodes, seed):
-    """Return the true values of the default agent's policy and of `fit`'s recommendation, with the verdict's."""
-    mdp = env.unwrapped.mdp
-    data = itl_gym.record(env, policy, episodes=episodes, seed=seed)
-    agent, row = default_fit(data, mdp.task, seed)
-    advice = recommend(agent.posterior_, agent.policy_).policy
-    verdict = judge(advice, agent.posterior_, seed=seed)
-    policies = {"practice": policy, "agent": agent.policy_, "recommended": advice, "optimal": itl_gym.solve(mdp).policy}
-    row |= {name: itl_gym.evaluate(mdp, each).value for name, each in policies.items()}
-    gain = row["recommended"] - row["practice"]
-    row["covered"] = verdict.gain.low - 1e-9 <= gain <= verdict.gain.high + 1e-9
-    row["says better"] = verdict.outcome == "better"
-    return row | {"wrongly": row["says better"] and gain <= 0, "error": abs(verdict.value.mean - row["recommended"])}
-
-
 class Sepsis:
-    """Survival on ICU-Sepsis, from the clinicians' logs."""
+    """The default agent's rate of survival on ICU-Sepsis, from the clinicians' logs."""
 
     datasets = 5
     cells = grid(episodes=(100, 1000, 10_000, 50_000))
 
     def run(self, seed, episodes):
         env = gym.make("itl_gym/ICUSepsis-v0")
-        return judged(env, env.unwrapped.behaviour, episodes, seed)
+        mdp, clinicians = env.unwrapped.mdp, env.unwrapped.behaviour
+        agent, row = default_fit(itl_gym.record(env, clinicians, episodes=episodes, seed=seed), mdp.task, seed)
+        policies = {"clinicians": clinicians, "agent": agent.policy_}
+        return row | {name: itl_gym.evaluate(mdp, each).value for name, each in policies.items()}
 
     def summarise(self, runs):
-        means = runs.groupby("episodes").mean().drop(columns="optimal")
-        means["gain kept"] = (means.recommended - means.practice) / (means.agent - means.practice)
-        return {"means": means.reset_index()}
-
-
-class Verdicts:
-    """How often the verdict's 90% interval covers the true gain, and when it says "better"."""
-
-    datasets = 12
-    cells = grid(family=("random", "garnet", "grid"), behaviour=("expert", "noisy", "random"), episodes=(10, 300))
-
-    def run(self, seed, family, behaviour, episodes):
-        env = world(family, seed)
-        return judged(env, logged_by(behaviour, family, env.unwrapped.mdp), episodes, seed)
-
-    def summarise(self, runs):
-        shares = ["covered", "says better", "wrongly"]
-        return {
-            f"all {len(runs)} datasets": runs[shares].mean().to_frame().T,
-            "by behaviour": runs.groupby(["behaviour", "episodes"], sort=False)[shares].mean().reset_index(),
-            "by family": runs.groupby("family", sort=False)[shares].mean().reset_index(),
-        }
+        return {"means": runs.groupby("episodes").mean().reset_index()}
 
 
 class Suite:

@@ -13,8 +13,11 @@ from .inference.posterior import Posterior as Posterior
 from .io.logs import read_log as read_log
 from .io.saved import load as load
 from .io.saved import save as save
+from .offline.estimators import estimate as estimate
+from .offline.verdict import Verdict as Verdict
 from .planning import evaluate as evaluate
 from .planning import solve as solve
+from .report.findings import Findings as Findings
 from .workflows.benchmark import benchmark as benchmark
 from .workflows.evaluate_policy import judge_policy as judge_policy
 from .workflows.fit_log import fit_log as fit_log

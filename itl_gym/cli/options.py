@@ -9,6 +9,13 @@ Jobs = Annotated[
     int | None, Option(min=1, metavar="N", show_default="all cores", help="How many processes work at once.")
 ]
 
+Ignore = Annotated[
+    list[str] | None,
+    Option(metavar="COL", help="An unused column that records a step's result, and is no cause. Repeat for several."),
+]
+
+LEVEL_HELP = "The probability of every interval. A policy is better only if that of its gain lies above 0."
+THRESHOLD_HELP = "The probability with which a change must beat current practice in its state."
 ENV_HELP = (
     "`random`, `disease`, `robot`, `garnet`, `sepsis`, any Gymnasium id with Discrete spaces, "
     "or your own `file.py:Name`."

@@ -110,6 +110,11 @@ class Dataset:
     def n_episodes(self) -> int:
         return len(np.unique(self.episodes))
 
+    @property
+    def step_weights(self) -> Array:
+        """`weights`, or ones if there are none."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def split(self, share: float, *, seed: Seed) -> tuple["Dataset", "Dataset"]:
         """Return a random `share` of the episodes, each of them whole, and then the rest."""
         distinct = np.unique(self.episodes)
@@ -152,9 +157,10 @@ class Dataset:
         rows, columns = np.divmod(keys, width)
         if task.successors is not None:
             feasible = (task.successors.reshape(n_pairs, -1)[rows] == columns[:, None]).any(axis=1)
-            if (bad := ~feasible & (columns < task.n_states)).any():
-                place, successor = task.place(rows[bad.argmax()]), task.state_name(columns[bad.argmax()])
-                raise ValueError(f"the dataset goes from {place} to state {successor}, which the task rules out")
+            if (bad := ~feasible & ((columns < task.n_states) | task.lists_endings)).any():
+                place, column = task.place(rows[bad.argmax()]), columns[bad.argmax()]
+                successor = f"state {task.state_name(column)}" if column < task.n_states else "an ending"
+                raise ValueError(f"the dataset goes from {place} to {successor}, which the task rules out")
         starts = np.searchsorted(rows, np.arange(n_pairs + 1))
         return sparse.csr_array((counts.astype(float), columns, starts), shape=(n_pairs, width))
 

@@ -28,7 +28,8 @@ class Task:
         allowed: `[S, A]` mask of the actions that may be taken.
         state_labels, action_labels: Names for tables and messages.
         successors: `[S, A, K]`: the state that each of K outcomes leads to. Outcomes may share a state,
-            as "stay" and a bounce off a wall do. None: any state may follow.
+            as "stay" and a bounce off a wall do. S stands for ending the episode; if no pair lists it, any pair may end
+            one. None: any state may follow.
         groups: `[S, A]`: pairs in one group share one distribution over the K outcomes.
         coordinates: `[S, D]` positions of the states.
         features: `[S, F]` descriptions of the states.
@@ -110,6 +111,11 @@ class Task:
         """`[S, A]` mask of the pairs that have a next state: allowed, and not in a terminal state."""
         return frozen(self.allowed & ~self.terminal[:, None], bool)
 
+    @cached_property
+    def lists_endings(self) -> bool:
+        """Whether `successors` says which pairs can end an episode outside a terminal state."""
+        return self.successors is not None and bool((self.successors == self.n_states).any())
+
     def replace(self, **changes: Any) -> "Task":
         """Return a copy with some fields changed."""
         return dataclasses.replace(self, **changes)
@@ -182,7 +188,7 @@ def _labels(labels: Sequence[object] | None, size: int, kind: str) -> tuple[str,
 
 
 def _successors(successors: ArrayLike, shape: tuple[int, int]) -> Array:
-    array = indices(successors, "successors", shape[0])
+    array = indices(successors, "successors", shape[0] + 1)
     if array.ndim != 3 or array.shape[:2] != shape or not array.size:
         raise ValueError(f"successors must have shape ({shape[0]}, {shape[1]}, outcomes), not {array.shape}")
     return array

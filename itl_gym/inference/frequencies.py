@@ -20,7 +20,7 @@ def feasible_lists(counts: Any, task: Task) -> Any:
     if task.successors is None:
         columns = np.tile(np.flatnonzero(possible), (len(pairs), 1))
     else:
-        sink = np.full((len(pairs), int(possible[-1])), task.n_states)
+        sink = np.full((len(pairs), int(possible[-1] and not task.lists_endings)), task.n_states)
         columns = np.hstack([task.successors[task.active], sink])
     rows = np.repeat(pairs, columns.shape[1])
     lists = sparse.csr_array((np.ones(len(rows)), (rows, columns.ravel())), shape=counts.shape)

@@ -15,6 +15,8 @@ from itl_gym.io.limits import MAX_ROWS
 from itl_gym.io.tables import Source, read_table
 from itl_gym.io.wording import labels_of, listing
 
+STAGE = "stage"
+
 
 @dataclass(frozen=True, eq=False)
 class Keyed:
@@ -26,6 +28,7 @@ class Keyed:
     """
 
     table: Table
+    task: Task
     keys: dict[str, Array]
     unknown: dict[str, list[str]]
 
@@ -65,14 +68,17 @@ def read_keyed(
     *,
     keys_first: bool = False,
     owner: str = "the log",
+    staged: Task | None = None,
 ) -> Keyed:
     """Read a table whose key columns have the names in `columns`, or else the names of its keys.
 
     `keys_first` reverses that preference, for tables with other columns that a log's names could match.
-    `owner` is what messages call the source of the task.
+    `owner` is what messages call the source of the task. If the table has a column `stage`, its states are those of
+    `staged`, whose labels end with the stage.
     """
     optional = [*request.optional, *columns, *(column for names in columns.values() for column in names)]
-    table = read_table(source, replace(request, optional=optional), name)
+    table = read_table(source, replace(request, optional=optional + [STAGE] * bool(staged)), name)
+    task = staged if staged and STAGE in table else task
     keys, unknown = {}, {}
     for key, names in columns.items():
         found = names if names and all(column in table for column in names) else [key]
@@ -80,6 +86,8 @@ def read_keyed(
             found = [key]
         if found[0] not in table:
             continue
+        if key == "state" and staged and STAGE in table and STAGE not in found:
+            found = [*found, STAGE]
         for column in found:
             table.check(column, table.frame[column].isna().to_numpy(), f"gives no {key.replace('_', ' ')}")
         codes, parts = read_labels(table, found, MAX_ROWS)
@@ -94,4 +102,4 @@ def read_keyed(
             )
         keys[key] = positions[codes]
         unknown[key] = [label for label, position in zip(labels, positions, strict=True) if position < 0]
-    return Keyed(table, keys, unknown)
+    return Keyed(table, task, keys, unknown)

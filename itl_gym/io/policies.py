@@ -28,12 +28,14 @@ class PartialPolicy:
         name: What messages call its source.
         weights: `[S, A]`; all 0 in the states left out.
         unknown: The states that it names and the task lacks.
+        origin: `fit`'s note of how it was chosen, if it has one.
     """
 
     name: str
     task: Task
     weights: Array
     unknown: list[str]
+    origin: str | None = None
 
     @property
     def left_out(self) -> list[str]:
@@ -86,27 +88,37 @@ def read_partial_policy(
     encoding: str | None = None,
     decimal: str | None = None,
     owner: str = "the log",
+    staged: Task | None = None,
 ) -> PartialPolicy:
-    """Return what a source says of a task's states. A policy without labels must be in the task's numbering."""
-    name = "the policy" if isinstance(source, Policy) else "the policy table"
+    """Return what a source says of a task's states. A policy without labels must be in the task's numbering.
+
+    `staged` is the same task with states labelled `state|stage`. A source that tells stages apart is read for that.
+    """
+    name, origin = "the policy" if isinstance(source, Policy) else "the policy table", None
     if isinstance(source, Mapping):
         source = pd.DataFrame(source.items(), columns=["state", "action"])
     if is_saved(source):
-        name, (policy, labels) = str(source), load_policy(source)
+        name, (policy, labels, origin) = str(source), load_policy(source)
         source = policy if labels is None else _as_table(policy, *labels)
+        if staged and labels and (set(labels[0]) - set(labels_of(task)[0])) & set(labels_of(staged)[0]):
+            task = staged
     if isinstance(source, Policy):
+        task = staged if staged and source.probabilities.shape == staged.shape else task
         try:
-            return PartialPolicy(name, task, task.table(source), [])
+            return PartialPolicy(name, task, task.table(source), [], origin)
         except ValueError as error:
             raise ValueError(f"{name} does not fit {owner}: {error}") from error
 
-    request = Request(optional=["probability"], encoding=encoding, decimal=decimal)
+    request = Request(optional=["probability", "origin"], encoding=encoding, decimal=decimal)
     columns = {
         key: [names] if isinstance(names, str) else names for key, names in (("state", state), ("action", action))
     }
-    keyed = read_keyed(source, task, request, name, columns, keys_first=True, owner=owner)
+    keyed = read_keyed(source, task, request, name, columns, keys_first=True, owner=owner, staged=staged)
+    task = keyed.task
     keyed.require("state", "action")
     table, states, actions = keyed.table, keyed.keys["state"], keyed.keys["action"]
+    if "origin" in table:
+        origin = str(table.frame["origin"].iloc[0])
     chances = np.ones(len(table))
     if "probability" in table:
         chances = numbers(table, "probability")
@@ -127,7 +139,7 @@ def read_partial_policy(
         if "probability" not in table:
             raise ValueError(f"{table.name} has {total:g} actions for state {name}, but no column 'probability'")
         raise ValueError(f"the probabilities of state {name} in {table.name} sum to {total:g}, not 1")
-    return PartialPolicy(table.name, task, weights, keyed.unknown["state"])
+    return PartialPolicy(table.name, task, weights, keyed.unknown["state"], origin)
 
 
 def _as_table(policy: Policy, state_labels: list[str], action_labels: list[str]) -> pd.DataFrame:

@@ -29,16 +29,17 @@ MAX_BYTES = 4 * 2**30
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, RuntimeError)
 
 
-def save(x: Saved, path: PathLike, *, task: Task | None = None) -> None:
+def save(x: Saved, path: PathLike, *, task: Task | None = None, origin: str | None = None) -> None:
     """Write a dataset, policy or model to exactly `path`, atomically.
 
-    A policy saved with its `task` keeps the labels, by which `itl-gym evaluate` fits it to another log.
+    A policy saved with its `task` keeps the labels, by which `itl-gym evaluate` fits it to another log. Its `origin`
+    is `fit`'s note of how it was chosen.
     """
     kind, parts = _take_apart(x)
-    labels = {}
+    labels: dict[str, Any] = {"origin": origin} if origin else {}
     if task is not None and isinstance(x, Policy):
         task.table(x)
-        labels = {"labels": labels_of(task)}
+        labels["labels"] = labels_of(task)
     arrays = {name: _narrow(part) for name, part in parts.items() if isinstance(part, np.ndarray)}
     settings = {name: part for name, part in parts.items() if name not in arrays}
     _check_size(sum(array.nbytes for array in arrays.values()))
@@ -60,15 +61,17 @@ def load(path: PathLike) -> Saved:
         return _put_together(*_read(archive))
 
 
-def load_policy(path: PathLike) -> tuple[Policy, tuple[list[str], list[str]] | None]:
-    """Return a saved policy, and the labels of its states and actions if it was saved with its task."""
+def load_policy(path: PathLike) -> tuple[Policy, tuple[list[str], list[str]] | None, str | None]:
+    """Return a saved policy, the labels of its states and actions if it was saved with its task, and any origin."""
     with _opened(path) as archive:
         if not isinstance(policy := _put_together(*_read(archive)), Policy):
             raise ValueError(f"it holds a {type(policy).__name__}, not a policy")
-        if (labels := json.loads(archive.read(HEADER)).get("labels")) is None:
-            return policy, None
-        states, actions = labels
-        return policy, labels_of(Task(*policy.probabilities.shape, state_labels=states, action_labels=actions))
+        header = json.loads(archive.read(HEADER))
+        origin = str(header["origin"]) if "origin" in header else None
+        if header.get("labels") is None:
+            return policy, None, origin
+        states, actions = header["labels"]
+        return policy, labels_of(Task(*policy.probabilities.shape, state_labels=states, action_labels=actions)), origin
 
 
 def is_saved(source: object) -> TypeGuard[PathLike]:

@@ -36,7 +36,7 @@ def transition_choices(
     `bounce`, a step that several outcomes explain counts as the one that most often stays put.
     """
     check_size(pairs=task.active.size)
-    if task.successors is None and features is None:
+    if (task.successors is None or task.lists_endings) and features is None:
         return _open_choices(counts, task)
     n_outcomes = task.n_states if task.successors is None else task.successors.shape[2]
     check_size(options=task.active.size * n_outcomes)

@@ -51,8 +51,11 @@ class Chain:
 
     def discounted(self, rewards: Array, discount: float) -> Array:
         """Return `[nodes]`: (I - γP)⁻¹ r, equation 4 of Benac et al."""
-        discounts = np.where(np.arange(self.n_nodes) <= self.n_states, discount, 1.0)
-        return _resolve(sparse.diags_array(discounts) @ self.matrix, self.extend(rewards))
+        return resolve(self._discounted_matrix(discount), self.extend(rewards))
+
+    def visits(self, start: Array, discount: float) -> Array:
+        """Return `[nodes]`: the expected discounted number of visits, from a start distribution over the states."""
+        return resolve(self._discounted_matrix(discount).T, self.extend(start))
 
     def gains(self, rewards: Array) -> Array:
         """Return `[nodes]`: the long-run reward per step from each node."""
@@ -66,7 +69,7 @@ class Chain:
             gains[transient] = reached[0]
         elif len(transient):
             gains[transient] = 0
-            gains[transient] = _resolve(self._among(transient), self.matrix[transient] @ gains)
+            gains[transient] = resolve(self._among(transient), self.matrix[transient] @ gains)
         return gains
 
     def totals(self, rewards: Array) -> Array:
@@ -74,7 +77,7 @@ class Chain:
         rewards = self.extend(rewards)
         classes, transient = self._classes()
         totals = np.zeros(self.n_nodes)
-        totals[transient] = _resolve(self._among(transient), rewards[transient])
+        totals[transient] = resolve(self._among(transient), rewards[transient])
         paying = [members for members in classes if rewards[members].any()]
         rates = [self._rate(members, rewards) for members in paying]
         margin = 1e-12 * np.abs(rewards).max()
@@ -93,11 +96,14 @@ class Chain:
         classes, transient = self._classes()
         arrivals = start.copy()
         if len(classes) > 1:
-            arrivals += _resolve(self._among(transient).T, start[transient]) @ self.matrix[transient]
+            arrivals += resolve(self._among(transient).T, start[transient]) @ self.matrix[transient]
         mass = np.zeros(self.n_nodes)
         for members in classes:
             mass[members] = self._stationary(members) * (arrivals[members].sum() if len(classes) > 1 else 1)
         return mass
+
+    def _discounted_matrix(self, discount: float) -> Any:
+        return sparse.diags_array(np.where(np.arange(self.n_nodes) <= self.n_states, discount, 1.0)) @ self.matrix
 
     def _classes(self) -> tuple[list[Array], Array]:
         """Return the recurrent classes and the transient nodes."""
@@ -137,11 +143,11 @@ class Chain:
             elimination.stationary(band, mass)
             mass[order] = mass.copy()
         else:  # visits between returns to the last node; a band this wide means a well-connected chain
-            mass = np.append(_resolve(matrix[:-1, :-1].T, matrix[[-1], :-1].toarray()[0]), 1)
+            mass = np.append(resolve(matrix[:-1, :-1].T, matrix[[-1], :-1].toarray()[0]), 1)
         return mass / mass[members < self.n_states].sum()
 
 
-def _resolve(matrix: Any, right: Array) -> Array:
+def resolve(matrix: Any, right: Array) -> Array:
     """Return x = right + matrix @ x."""
     if not right.any():
         return right

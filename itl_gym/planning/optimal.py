@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from itl_gym.core import FiniteMDP, Policy, Transitions
-from itl_gym.planning.bellman import Model, Plan, backup, kernel_model, new_plan
+from itl_gym.planning.bellman import Model, Plan, adopt, backup, kernel_model, new_plan
 from itl_gym.planning.chains import Chain
 from itl_gym.planning.elimination import new_band, policy_iteration, suits_elimination
 from itl_gym.planning.iteration import iterate
@@ -13,6 +13,7 @@ from itl_gym.planning.values import (
     NEAR_ONE,
     PRECISION,
     Values,
+    check_horizon,
     episodes_end,
     evaluate,
     relative_values,
@@ -24,19 +25,28 @@ MAX_IMPROVEMENTS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Solution(Values):
-    """An optimal deterministic policy and its values."""
+    """An optimal deterministic policy and its values.
+
+    Attributes:
+        policies: With a horizon, the policy for each step. `policy`, `values` and `q` are then the first step's.
+    """
 
     policy: Policy
+    policies: tuple[Policy, ...] = ()
 
 
-def solve(mdp: FiniteMDP, *, tolerance: float | None = None) -> Solution:
+def solve(mdp: FiniteMDP, *, horizon: int | None = None, tolerance: float | None = None) -> Solution:
     """Return an optimal policy with its values, under the task's criterion.
+
+    With `horizon`, it is the best return of that many steps, undiscounted on average-reward tasks.
 
     Values (or the gain) are within `tolerance` of optimal: by default 1e-11 of the largest reward, or as near
     as rounding allows. At discount 1, and for average reward on a chain too slow or divided to certify, the
     policy is the optimal one at discount 1 - 1e-9 and its values are exact. Such a policy collects a
     final reward rather than stall for ever on the way to it.
     """
+    if horizon is not None:
+        return _backward_induction(mdp, horizon)
     task, transitions, rewards = mdp.task, mdp.transitions, mdp.expected_rewards
     if tolerance is None:
         tolerance = PRECISION * np.abs(rewards).max()
@@ -54,6 +64,20 @@ def solve(mdp: FiniteMDP, *, tolerance: float | None = None) -> Solution:
         return Solution(**vars(relative_values(task, values, plan.q, gain)), policy=task.policy(plan.actions))
     policy = task.policy(plan.actions)
     return Solution(**vars(evaluate(mdp, policy)), policy=policy)
+
+
+def _backward_induction(mdp: FiniteMDP, horizon: int) -> Solution:
+    check_horizon(horizon)
+    task = mdp.task
+    discount = 1 if task.criterion == "average" else task.discount
+    model = kernel_model(mdp.transitions, mdp.expected_rewards, task.allowed, discount)
+    plan, policies = new_plan(model), list[Policy]()
+    for _ in range(horizon):
+        changed = backup(model, plan, 0)
+        adopt(plan)
+        policies.append(task.policy(plan.actions) if changed or not policies else policies[-1])
+    values = summarise(task, plan.values[: task.n_states], plan.q)
+    return Solution(**vars(values), policy=policies[-1], policies=tuple(reversed(policies)))
 
 
 def optimise(transitions: Transitions, model: Model, plan: Plan, tolerance: float, *, ends: bool) -> None:

@@ -45,8 +45,8 @@ def evaluate(mdp: FiniteMDP, policy: Policy, *, horizon: int | None = None, disc
         discount = 1 if average else task.discount
     if not 0 <= discount <= 1:
         raise ValueError(f"the discount must be from 0 to 1, not {discount}")
-    if horizon is not None and horizon < 1:
-        raise ValueError(f"the horizon must be at least 1, not {horizon}")
+    if horizon is not None:
+        check_horizon(horizon)
 
     chain = mdp.transitions.under(table)
     rewards = (table * mdp.expected_rewards).sum(axis=1)
@@ -64,6 +64,11 @@ def evaluate(mdp: FiniteMDP, policy: Policy, *, horizon: int | None = None, disc
     if gains is not None:
         return relative_values(task, ahead, q - gains[:, None], float(task.initial @ gains))
     return summarise(task, ahead if horizon is None else (table * q).sum(axis=1), q)
+
+
+def check_horizon(horizon: int) -> None:
+    if not (isinstance(horizon, int | np.integer) and horizon >= 1):
+        raise ValueError(f"the horizon must be at least 1, and a whole number of steps, not {horizon!r}")
 
 
 def summarise(task: Task, values: Array, q: Array) -> Values:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from itl_gym.evaluation.recommendation import CHANGE, CONFIDENCE
-from itl_gym.evaluation.verdict import THIN, Verdict
 from itl_gym.inference.samplers.run import Diagnostics
-from itl_gym.report.findings import Findings, units
+from itl_gym.offline.recommendation import CHANGE
+from itl_gym.offline.verdict import THIN, Verdict
+from itl_gym.report.findings import Findings, place_columns, units
 from itl_gym.report.page import render_page
 from itl_gym.report.tables import Estimate, percent
 from itl_gym.report.transition_table import smallest_listed
@@ -25,10 +25,11 @@ def fit_page(findings: Findings, name: str | None = None) -> str:
     task, verdict, posterior = findings.task, findings.verdict, findings.posterior
     evidence: dict[str, Any]
     if verdict and posterior and findings.policy_table is not None:
-        states = _by_state(findings.policy_table)
+        states = _by_state(findings.policy_table, verdict.gain.level)
         changed = states["status"] == CHANGE
         evidence = {
             "values": _values(verdict),
+            "checks": _checks(verdict),
             "changes": states[changed].drop(columns="status").rename(columns={"action": "recommended action"}),
             "kept": states[~changed].rename(columns={"action": "likeliest best action"}),
             "diagnostics": _diagnostics(posterior.diagnostics),
@@ -49,29 +50,42 @@ def fit_page(findings: Findings, name: str | None = None) -> str:
         formats=dict.fromkeys(_SHARES, _share),
         max_rows=MAX_ROWS,
         thin=THIN,
-        confidence=CONFIDENCE,
         **evidence,
     )
 
 
 def _values(verdict: Verdict) -> pd.DataFrame:
-    rows = {"Recommended policy": verdict.value, "Current practice": verdict.practice, "Gain": verdict.gain}
-    return pd.DataFrame({"": list(rows), "estimate and 90% interval": [Estimate(*row) for row in rows.values()]})
+    rows = {
+        "Gain": verdict.gain,
+        "Gain by the posterior over models alone": verdict.posterior_gain,
+        "Gain on held-out episodes alone": verdict.held_out_gain,
+        "Recommended policy": verdict.value,
+        "Current practice, in the model": verdict.practice,
+        "Current practice, as the logged episodes earned": verdict.logged_return,
+    }
+    heading = f"estimate and {percent(verdict.gain.level)} interval"
+    return pd.DataFrame({"": list(rows), heading: [Estimate(*row) for row in rows.values()]})
 
 
-def _by_state(table: pd.DataFrame) -> pd.DataFrame:
+def _checks(verdict: Verdict) -> pd.DataFrame:
+    rows = [(check.name, "passed" if check.passed else "failed", check.sentence) for check in verdict.checks]
+    return pd.DataFrame(rows, columns=["check", "result", "finding"])
+
+
+def _by_state(table: pd.DataFrame, level: float) -> pd.DataFrame:
     """Return a row for each of the states, the most visited first.
 
     Its action is the recommended one where practice changes, and elsewhere the one most likely to be best.
     """
+    places = place_columns(table)
 
     def top(*columns: str) -> pd.DataFrame:
-        best = table.sort_values(list(columns), ascending=False, kind="stable").drop_duplicates("state")
-        return best.sort_index().set_index("state")
+        best = table.sort_values(list(columns), ascending=False, kind="stable").drop_duplicates(places)
+        return best.sort_index().set_index(places)
 
     table = table.assign(advised=table["probability"] * (table["status"] == CHANGE))
     shown, usual = top("advised", "probability_best", "count"), top("usual_probability")
-    visits = table.groupby("state", sort=False)["count"].sum()
+    visits = table.groupby(places, sort=False)["count"].sum()
     mixed = shown["advised"].between(0, 1 - 1e-9, inclusive="neither")
     bounds = shown[["advantage", "advantage_low", "advantage_high"]].to_numpy()
     columns = {
@@ -81,7 +95,7 @@ def _by_state(table: pd.DataFrame) -> pd.DataFrame:
         "action": shown["action"].mask(mixed, _with_share(shown, "probability")),
         "times taken": shown["count"],
         "probability best": shown["probability_best"],
-        "advantage and 90% interval": pd.Series([Estimate(*row) for row in bounds], shown.index),
+        f"advantage and {percent(level)} interval": pd.Series([Estimate(*row) for row in bounds], shown.index),
     }
     return pd.DataFrame(columns).reset_index().sort_values("visits", ascending=False, kind="stable")
 

@@ -1,21 +1,27 @@
 """What a user's own policy is worth: judged from a log, or run in an environment."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from itl_gym.core import Policy, Task
-from itl_gym.evaluation.practice import Practice
 from itl_gym.evaluation.rollouts import Rollout
-from itl_gym.evaluation.verdict import Verdict, judge
 from itl_gym.io.logs import Account
 from itl_gym.io.policies import PartialPolicy, read_partial_policy
 from itl_gym.io.sources import LogSource, as_log
 from itl_gym.io.tables import Source
 from itl_gym.io.wording import counted, listing
+from itl_gym.offline.evidence import Evidence
+from itl_gym.offline.interval import LEVEL
+from itl_gym.offline.practice import departs
+from itl_gym.offline.recommendation import THRESHOLD
+from itl_gym.offline.verdict import Verdict
 from itl_gym.workflows.benchmark.arena import ROLLOUTS, exact_return, sampled_return
-from itl_gym.workflows.evidence import default_agent, obstacle
-from itl_gym.workflows.specs import World, make_world
+from itl_gym.workflows.evidence import DEFAULT_AGENT, obstacle, panel_of, proposer_of
+from itl_gym.workflows.origin import Origin, fingerprint
+from itl_gym.workflows.specs import World, agent_spec, make_world
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,23 +53,56 @@ class Score:
     notes: tuple[str, ...]
 
 
-def judge_policy(policy: Source | Policy | Mapping, log: LogSource, *, seed: int = 0, **options: Any) -> Judgement:
-    """Return the verdict that `fit_log` would give if it had recommended this policy.
+def judge_policy(
+    policy: Source | Policy | Mapping,
+    log: LogSource,
+    *,
+    agent: Any = None,
+    level: float = LEVEL,
+    threshold: float | None = None,
+    ignore: str | Sequence[str] = (),
+    seed: int | None = None,
+    **options: Any,
+) -> Judgement:
+    """Return the verdict on a policy, taken as fixed before the log was seen.
+
+    The policy that `fit_log` made from the same log is recognised, and gets the verdict that it got there.
 
     Args:
-        policy: A table of `state`, `action` and perhaps `probability`, a mapping from states to actions, a saved
-            policy, or a `Policy` numbered as the log's task is. States left out follow current practice.
-        log, options: As for `fit_log`.
+        policy: A table of `state`, `action` and perhaps `probability` and `stage`, a mapping from states to actions, a
+            saved policy, or a `Policy` numbered as the log's task is. States left out follow current practice.
+        agent, threshold, seed: Those of the fit that may have made the policy. By default they are the ones noted in
+            its file, or else those of `fit_log`.
+        log, level, ignore, options: As for `fit_log`.
     """
     read = as_log(log, **options)
     if reason := obstacle(read):
         raise ValueError(reason)
+    panel, stages = panel_of(read, ignore)
     names = {key: options[key] for key in ("state", "action") if options.get(key)}
-    partial = read_partial_policy(policy, read.task, **names)
-    posterior = default_agent(read, seed).posterior_
-    whole = partial.completed(Practice(posterior.visits, posterior.task).policy)
+    staged = panel.task if stages and stages.splits_states else None
+    partial = read_partial_policy(policy, read.task, staged=staged, **names)
     notes = _notes(partial, "the log", "follows current practice")
-    return Judgement(judge(whole, posterior, seed=seed), whole, read.task, read.account, notes)
+    if stages and partial.task is read.task:
+        # An action that the log never shows at a stage is not offered there, so practice stands in for it.
+        weights = partial.weights[stages.states]
+        offered = ~(weights * ~panel.task.allowed).any(axis=1, keepdims=True)
+        partial = replace(partial, task=panel.task, weights=weights * offered)
+        if lost := int(np.sum(~offered)):
+            notes += (f"Practice is kept in {counted(lost, 'state')} at whose stage the policy's action never occurs.",)
+
+    origin = Origin.read(partial.origin)
+    if not (is_noted := origin is not None and origin.log == fingerprint(read.dataset)) or origin is None:
+        origin = Origin("", 0, THRESHOLD, DEFAULT_AGENT)
+    seed, threshold = origin.seed if seed is None else seed, origin.threshold if threshold is None else threshold
+    proposer = proposer_of(agent_spec(origin.built_in_agent if agent is None else agent), seed)
+    prior = stages.prior if stages else None
+    evidence = Evidence(panel, proposer=proposer, prior=prior, level=level, threshold=threshold, seed=seed)
+    whole, advised = partial.completed(evidence.practice.policy), evidence.recommendation.policy
+    if is_advised := not departs(whole.probabilities, advised.probabilities, panel.task).any():
+        whole = advised
+    verdict = evidence.verdict(whole.probabilities, is_fixed=not (is_advised or is_noted))
+    return Judgement(verdict, whole, panel.task, read.account, notes)
 
 
 def score_policy(policy: Source | Policy, env: Any, *, episodes: int | None = None, seed: int = 0) -> Score:

@@ -1,14 +1,14 @@
 """From a log to a model, a recommended policy and a verdict."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from itl_gym.core import FiniteMDP, Policy
-from itl_gym.evaluation.recommendation import recommend
-from itl_gym.evaluation.verdict import judge
+from itl_gym.core import FiniteMDP
 from itl_gym.inference.priors.mixture import MixturePrior
 from itl_gym.inference.unweighted import Unweighted
 from itl_gym.io.atomic import PathLike, atomic_outputs, check_outputs
@@ -16,29 +16,42 @@ from itl_gym.io.csv_files import write_csv
 from itl_gym.io.logs import Log
 from itl_gym.io.saved import save
 from itl_gym.io.sources import LogSource, as_log
+from itl_gym.offline.evidence import Evidence
+from itl_gym.offline.interval import LEVEL
+from itl_gym.offline.recommendation import THRESHOLD
 from itl_gym.report.findings import Findings
-from itl_gym.workflows.evidence import default_agent, obstacle
-from itl_gym.workflows.specs import agent_spec, make_agent
-from itl_gym.workflows.specs.user_code import described
+from itl_gym.workflows.evidence import DEFAULT_AGENT, obstacle, panel_of, proposer_of
+from itl_gym.workflows.origin import Origin, fingerprint
+from itl_gym.workflows.specs import agent_spec
 
-DEFAULT_AGENT = "constrained"
 OUTPUTS = ("report.html", "policy.csv", "transitions.csv", "dropped.csv", "model.itl", "policy.itl")
 
 
 def fit_log(
-    source: LogSource, *, agent: Any = DEFAULT_AGENT, seed: int = 0, out: PathLike | None = None, **options: Any
+    source: LogSource,
+    *,
+    agent: Any = DEFAULT_AGENT,
+    level: float = LEVEL,
+    threshold: float = THRESHOLD,
+    ignore: str | Sequence[str] = (),
+    seed: int = 0,
+    out: PathLike | None = None,
+    **options: Any,
 ) -> Findings:
     """Return a log's model, a policy that changes practice only where the log supports it, and its verdict.
 
     Args:
         source: A table's path, a DataFrame, a `Log`, a `Dataset`, a saved dataset or a Minari dataset.
         agent: Proposes the policy, and gives the model if it has one. It is a name such as `"spibb"`, a class
-            or an unfitted object. The evidence for the policy and the verdict is always the default agent's.
+            or an unfitted object. It is fitted again without each fold of the log, to measure the gain there.
+        level: Of every interval. "Better" needs the gain's to lie above 0.
+        threshold: The probability with which a change must beat current practice in its state.
+        ignore: Unused columns that record a step's result, and so are not to be checked as possible causes.
         out: A folder for the report, the tables, and the saved model and policy.
         options: Those of `read_log`.
     """
     spec = agent_spec(agent)
-    proposer = None if spec.identity == DEFAULT_AGENT else make_agent(spec, seed=seed)
+    proposer = proposer_of(spec, seed)
     inputs = source, options.get("rewards"), options.get("allowed")
     if out is not None:
         check_outputs(out, OUTPUTS, inputs=inputs)
@@ -47,27 +60,24 @@ def fit_log(
     if reason := obstacle(log):
         findings = Findings(log, _mean_model(log), no_verdict=f"Only the transitions were learned: {reason}.")
     else:
-        findings = _findings(log, proposer, spec.label, seed)
+        panel, stages = panel_of(log, ignore)
+        prior = stages.prior if stages else None
+        evidence = Evidence(panel, proposer=proposer, prior=prior, level=level, threshold=threshold, seed=seed)
+        advice = evidence.recommendation
+        findings = Findings(
+            replace(log, dataset=replace(panel.dataset, rewards=log.dataset.rewards), task=panel.task),
+            (proposer and proposer.model) or evidence.agent.model_,
+            spec.label,
+            evidence.agent.posterior_,
+            advice,
+            evidence.verdict(advice.policy.probabilities, is_fixed=False),
+            stages=stages,
+            origin=str(Origin(fingerprint(log.dataset), seed, threshold, spec.label)),
+        )
     if out is not None:
         with atomic_outputs(out, OUTPUTS, inputs=inputs) as folder:
             _write(findings, folder, Path(source).name if isinstance(source, str | os.PathLike) else None)
     return findings
-
-
-def _findings(log: Log, proposer: Any, label: str, seed: int) -> Findings:
-    default = default_agent(log, seed)
-    posterior, candidate, model = default.posterior_, default.policy_, default.model_
-    if proposer is not None:
-        try:
-            proposer.fit(log.dataset, posterior.task)
-            candidate = Policy(log.task.table(proposer.policy_))
-        except Exception as error:
-            raise ValueError(f"the agent {label} failed: {described(error)}") from error
-        if isinstance(own := getattr(proposer, "model_", None), FiniteMDP):
-            model = FiniteMDP(posterior.task, own.transitions)
-    recommendation = recommend(posterior, candidate)
-    verdict = judge(recommendation.policy, posterior, seed=seed)
-    return Findings(log, model, label, posterior, recommendation, verdict)
 
 
 def _mean_model(log: Log) -> FiniteMDP:
@@ -88,4 +98,4 @@ def _write(findings: Findings, folder: Path, name: str | None) -> None:
     save(findings.model, folder / "model.itl")
     if findings.policy and findings.policy_table is not None:
         write_csv(findings.policy_table, folder / "policy.csv")
-        save(findings.policy, folder / "policy.itl", task=findings.task)
+        save(findings.policy, folder / "policy.itl", task=findings.task, origin=findings.origin)

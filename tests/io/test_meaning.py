@@ -156,7 +156,8 @@ def test_one_step_logs_need_no_episode_column(read, steps):
 def test_the_endings_of_a_last_stage_are_kept():
     frame = panel([2] * 100).assign(terminated=[0, 1, 0, 0] * 50)
     assert read_log(frame, horizon=2).dataset.terminated.sum() == 100
-    assert read_log(frame.assign(state=["first", "second"] * 100)).dataset.terminated.sum() == 50
+    staged = read_log(frame.assign(state=["first", "second"] * 100))
+    assert (staged.horizon, len(staged.dataset)) == (2, 200)
 
 
 def test_a_column_for_each_period(read, steps):

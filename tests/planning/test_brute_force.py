@@ -213,3 +213,21 @@ def test_a_batch(seed, discount, shared_rewards):
             for each in itertools.product(*map(np.flatnonzero, allowed))
         ]
         assert_allclose(q, np.where(allowed, pays + discount * rows @ np.max(worths, axis=0), -np.inf), atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_finite_horizon_matches_the_best_of_every_sequence_of_policies(seed):
+    rng = np.random.default_rng(seed)
+    transitions, rewards = rng.dirichlet(np.full(3, 0.3), (3, 2)), rng.normal(size=(3, 2))
+    mdp, states = FiniteMDP.from_arrays(transitions, rewards, discount=0.9), np.arange(3)
+
+    def value(sequence):
+        values = np.zeros(3)
+        for actions in reversed(sequence):
+            values = rewards[states, actions] + 0.9 * transitions[states, actions] @ values
+        return values.mean()
+
+    best = max(map(value, itertools.product(itertools.product((0, 1), repeat=3), repeat=3)))
+    solution = solve(mdp, horizon=3)
+    assert solution.value == pytest.approx(best)
+    assert value([policy.probabilities.argmax(axis=1) for policy in solution.policies]) == pytest.approx(best)

@@ -127,12 +127,12 @@ def uniform(counts: Any, task: Task) -> Base:
 
 def overall(counts: Any, task: Task) -> Base | None:
     """A row leads where rows in general do."""
-    return _pooled(counts, task, np.zeros(counts.shape[0], int))
+    return pooled(counts, task, np.zeros(counts.shape[0], int))
 
 
 def same_state(counts: Any, task: Task) -> Base | None:
     """The action changes nothing: a row leads where its state's other rows do."""
-    return _pooled(counts, task, np.arange(counts.shape[0]) // task.n_actions)
+    return pooled(counts, task, np.arange(counts.shape[0]) // task.n_actions)
 
 
 def relative_risk(counts: Any, task: Task) -> Base | None:
@@ -153,7 +153,7 @@ def relative_risk(counts: Any, task: Task) -> Base | None:
 
 def same_action(counts: Any, task: Task) -> Base | None:
     """The state does not matter, as after a replacement: a row leads where its action does elsewhere."""
-    return _pooled(counts, task, np.arange(counts.shape[0]) % task.n_actions)
+    return pooled(counts, task, np.arange(counts.shape[0]) % task.n_actions)
 
 
 def endings(counts: Any, task: Task) -> Base | None:
@@ -180,7 +180,7 @@ def predecessors(counts: Any, task: Task) -> Base | None:
     return Base(table, _states(counts, task))
 
 
-def _pooled(counts: Any, task: Task, groups: Array) -> Base | None:
+def pooled(counts: Any, task: Task, groups: Array) -> Base | None:
     if task.successors is not None:  # other rows lead to states that this one cannot reach
         return None
     steps, weights = lent(counts)

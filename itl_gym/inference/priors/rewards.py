@@ -8,6 +8,7 @@ draws are as skewed as the logged rewards, as those of a Bayesian bootstrap are.
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from itl_gym.core import Dataset, Rewards, Task
 from itl_gym.core.arrays import Array
@@ -48,7 +49,7 @@ class RewardPosterior:
         if exact is not None and np.ptp(exact.pair) == 0 and (repeats >= REPEATS_TO_TRUST or not exact.arrival.any()):
             self.mean = replace(exact, arrival=_with_unseen_endings(exact.arrival, successors, task))
             return
-        weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
+        weights = dataset.step_weights
         arrival = _ending_rewards(pairs, successors, dataset.rewards, weights, task)
         means, errors = self._pair_means(pairs, dataset.rewards - arrival[successors], weights, task)
         arrival = _with_unseen_endings(arrival, successors, task)
@@ -75,8 +76,10 @@ class RewardPosterior:
         standard, visits = (rewards - level) / self._unit, np.bincount(pairs, weights, size)
         seen, (states, actions) = visits > 0, np.divmod(np.arange(size), task.n_actions)
         means = np.bincount(pairs, weights * standard, size) / np.where(seen, visits, 1)
-        variances, skew = _step_noise(pairs, standard - means[pairs], weights, actions)
+        variances, skew = step_noise(pairs, standard - means[pairs], weights, actions)
         noise = np.divide(variances, visits, out=np.full(size, np.inf), where=seen)
+        in_state = (np.bincount(states, visits * means) / np.maximum(np.bincount(states, visits), 1e-300))[states]
+        noise[seen] = _with_long_tails(noise[seen], (means - in_state)[seen], visits[seen], standard - means[pairs])
         self._noise, self._skews = noise[seen], skew / np.sqrt(visits[seen])
 
         # Before the data, each kind of effect may well account for half of how the pairs' means vary.
@@ -100,7 +103,7 @@ class RewardPosterior:
         return level + self._unit * estimates, self._unit * np.sqrt(model.variance + self._weight_errors**2)
 
 
-def _step_noise(pairs: Array, residuals: Array, weights: Array, actions: Array) -> tuple[Array, float]:
+def step_noise(pairs: Array, residuals: Array, weights: Array, actions: Array) -> tuple[Array, float]:
     """Return the variance of one reward for each pair, and the skew of all of them, from standardised residuals.
 
     A variance is shrunk towards its action's, and that towards the overall one. Heavy tails make a sample's own
@@ -118,6 +121,18 @@ def _step_noise(pairs: Array, residuals: Array, weights: Array, actions: Array) 
     borrowed = BORROWED_FREEDOM * max(fourth / second**2 - 1, 2) / 2
     by_action = (np.bincount(actions, squares) + borrowed * overall) / (np.bincount(actions, freedom) + borrowed)
     return (squares + borrowed * by_action[actions]) / (freedom + borrowed), third / second**1.5
+
+
+def _with_long_tails(noise: Array, deviations: Array, visits: Array, residuals: Array) -> Array:
+    """Return the variances of pairs' means, raised where one of the log's rare values would explain a deviation.
+
+    A Gaussian takes one windfall in a thin pair for a huge effect. So the deviation may be no more standard errors
+    than match the chance that one of the pair's steps was so extreme, nor need it be fewer than two.
+    """
+    ordered, jumps = np.sort(residuals), 0.8 * visits * deviations
+    beyond = np.where(jumps > 0, len(ordered) - ordered.searchsorted(jumps), ordered.searchsorted(jumps, "right"))
+    scores = np.maximum(-ndtri(np.minimum(visits * beyond / len(ordered), 0.5)), 2)
+    return np.maximum(noise, (deviations / scores) ** 2)
 
 
 def _with_unseen_endings(arrival: Array, successors: Array, task: Task) -> Array:

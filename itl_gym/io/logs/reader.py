@@ -15,6 +15,7 @@ from itl_gym.io.cells import Table
 from itl_gym.io.header import Request
 from itl_gym.io.logs.account import Account
 from itl_gym.io.logs.columns import STEP_WEIGHT, Columns, Names, requested, settle
+from itl_gym.io.logs.horizon import equal_length, evident_horizon
 from itl_gym.io.logs.last_rows import dead_ends
 from itl_gym.io.logs.log import Log, typed_columns
 from itl_gym.io.logs.rows import Rows, read_rows, stray_rows
@@ -69,7 +70,7 @@ def read_log(
         propensity: A column of the probability with which the logged action was taken.
         wide: Each row is an episode, and the column options list one column for each period.
         allowed: A table of `state` and `action`.
-        horizon: The number of steps after which every episode ends.
+        horizon: The number of steps after which every episode ends, unless the log's flags show it.
         blank_reward: The number that an empty reward stands for, or `"drop"`.
         last_rows: Whether unmarked last rows `"ended"`, were `"cut"` off, or ended if they came `"early"`.
         period: The time that one step takes, in days for dates; or `"visit"` if each row is one step.
@@ -109,7 +110,17 @@ def read_log(
     ends = named_terminals(terminal, rows, table)
     if not (horizon or last_rows or columns["terminated"] or columns["truncated"]):
         ends |= dead_ends(rows, ends, table)
+    notes, cautions = len(table.notes), len(table.cautions)
     steps = link(rows, ends, table, horizon, last_rows, blank_reward)
+    if not horizon and (horizon := evident_horizon(rows, steps)):
+        del table.notes[notes:], table.cautions[cautions:]
+        steps = link(rows, ends, table, horizon, last_rows, blank_reward)
+        table.notes.append(f"The log ends every episode by step {horizon:,}, so that is taken as the horizon.")
+    elif not (horizon or last_rows or columns["truncated"]) and (length := equal_length(steps)):
+        table.notes.append(
+            f"Every episode has {length:,} steps. That is taken as where recording stopped; if episodes end there, give"
+            f" --horizon {length}."
+        )
     dropped = _dropped(table, rows, steps, stray_lines)
     _check_steps(table, columns, rows, steps, dropped)
 

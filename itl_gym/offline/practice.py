@@ -32,3 +32,8 @@ class Practice:
     def draw(self, rng: np.random.Generator) -> Policy:
         """Return a behaviour that could have made the log."""
         return self._task.policy(rng.standard_gamma(self._visits + self._pseudo_counts))
+
+
+def departs(table: Array, practice: Array, task: Task) -> Array:
+    """Return the `[S]` mask of states where a policy's table is not that of current practice."""
+    return (np.abs(table - practice) > 1e-9).any(axis=1) & ~task.terminal

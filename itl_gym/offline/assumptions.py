@@ -1,0 +1,89 @@
+"""Whether a log's state holds all that matters, and what to do about the advice and the gain where it does not."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from itl_gym.core.arrays import Array
+from itl_gym.offline.checks import Check, StateChecks, context_check, later_effects, outcomes_of
+from itl_gym.offline.context.correction import Correction
+from itl_gym.offline.context.search import best_context, column_context
+from itl_gym.offline.context.steps import Steps
+from itl_gym.offline.following import Following
+from itl_gym.offline.held_out import action_ratios
+from itl_gym.offline.interval import Interval
+from itl_gym.offline.panel import Panel
+from itl_gym.offline.practice import departs
+
+MAX_STEPS = 60_000
+"""A longer log is checked on a random sample of this size."""
+
+
+class Unexplained(NamedTuple):
+    """The check of a policy's later effects, and their size if any check still fails in the richest model; else 0."""
+
+    check: Check
+    size: float
+
+
+class Assumptions:
+    """The checks of one log, and the models with a context that they call for.
+
+    Attributes:
+        context: The model with a hidden context, if the log prefers it or a check has failed.
+        columns: The model whose context is the unused columns that failed their check. Those may be causes or results,
+            so it can widen an interval or withdraw a change, and no more.
+    """
+
+    def __init__(self, panel: Panel, usual: Following, rng: np.random.Generator) -> None:
+        self._panel, self._usual = panel.sample(MAX_STEPS, rng), usual
+        tests, steps = StateChecks(self._panel, usual.values), Steps(self._panel, usual.values)
+        past, (of_columns, names) = tests.of_the_past(), tests.of_columns()
+        failed = [check.name for check in past if not check.passed]
+        model, is_preferred = best_context(steps, failed)
+        self.checks = (*past, of_columns, context_check(is_preferred))
+        self.context = Correction(model, rng) if is_preferred or failed else None
+        self.columns = Correction(column_context(steps, names), rng) if names else None
+
+    def revised(self, table: Array, threshold: float) -> Array:
+        """Return the table to recommend, given the one that the Markov model supports."""
+        changes = self._changes(table)
+        if self.context:
+            changes = self.context.best(changes, threshold)
+        if self.columns:
+            changes = self.columns.upheld(changes, threshold)
+        table = np.where(changes.any(axis=1, keepdims=True), changes, self._usual.table)
+        ours = Following(self._usual.model, table)
+        if (later := self.unexplained(ours).size) < 0:
+            gain = ours.value - self._usual.value + (self.context.shift(changes) if self.context else 0)
+            return table if gain + later > 0 else self._usual.table
+        return table
+
+    def corrected(self, gain: Interval, table: Array) -> Interval:
+        """Return a policy's gain in the models with a context, given that in the Markov model."""
+        changes = self._changes(table)
+        result = self.context.applied(gain, changes) if self.context else gain
+        if self.columns:
+            other = self.columns.applied(gain, changes)
+            result = Interval((result.mean + other.mean) / 2, result.low, result.high, gain.level).spanning(*other)
+        return result
+
+    def unexplained(self, ours: Following) -> Unexplained:
+        panel = self._panel
+        weights = ours.step_weights(panel) * (action_ratios(panel, ours.table, self._usual.table) - 1)
+        check, size = later_effects(
+            panel, weights, self.context.errors() if self.context else self._usual.targets(panel)
+        )
+        return Unexplained(check, size if self._still_fails or not check.passed else 0.0)
+
+    def _changes(self, table: Array) -> Array:
+        return table * departs(table, self._usual.table, self._panel.task)[:, None]
+
+    @cached_property
+    def _still_fails(self) -> bool:
+        if not self.context:
+            return False
+        panel, values = self._panel, self._usual.values
+        tests = StateChecks(panel, values, self.context.expected(outcomes_of(panel, values)))
+        return not all(check.passed for check in tests.of_the_past())
