@@ -13,6 +13,7 @@ import safety
 import studies
 import textbook
 import unseen
+import unseen_fooling
 import verdicts
 from joblib import Parallel, delayed
 
@@ -32,6 +33,7 @@ STUDIES = {
     "sepsis": studies.Sepsis(),
     "verdict-markov": verdicts.Verdicts(fooling.MARKOV),
     "verdict-hidden": verdicts.Verdicts(fooling.HIDDEN),
+    "verdict-unseen": verdicts.Verdicts(unseen_fooling.FAMILIES),
     "verdict-textbook": verdicts.Verdicts(verdicts.in_full_view(safety.STANDARD | textbook.TUNED_ON | unseen.FAMILIES)),
     "verdict-sepsis": verdicts.Verdicts({"ICU-Sepsis": verdicts.icu_sepsis}, (100, 1000, 10_000), datasets=10),
     "suite": studies.Suite(),

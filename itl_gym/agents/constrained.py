@@ -9,7 +9,7 @@ from itl_gym.core import Dataset, Policy, Task
 from itl_gym.core.arrays import Seed, generator
 from itl_gym.inference.behaviour.constraints import Constraints
 from itl_gym.inference.behaviour.expert import Expert
-from itl_gym.inference.behaviour.habit import Habit, ShortSighted
+from itl_gym.inference.behaviour.habit import Habit, ShortSighted, StateBlind
 from itl_gym.inference.fitting import DecisionChoice, PriorChoice, SamplerChoice, fit_posterior
 from itl_gym.inference.posterior import Posterior
 from itl_gym.inference.protocols import BehaviourModel
@@ -28,7 +28,7 @@ class ConstrainedPosterior(PosteriorAgent):
         prior: "learned" from the log, the α of a symmetric Dirichlet, or a `Prior`. The paper uses 1.
         draws: By default 1,000, and fewer on large models.
         decision: "cautious", "mean", "vote" or a `DecisionRule`. "vote" is the paper's.
-        behaviour_models: Those that compete. By default an expert, a short-sighted expert and a habit.
+        behaviour_models: Those that compete. By default an expert, a short-sighted one, and two kinds of habit.
 
     Example:
         >>> from itl_gym import Dataset, Task
@@ -62,7 +62,7 @@ class ConstrainedPosterior(PosteriorAgent):
                 )
             return fit(constraints=Constraints(task.table(self.expert), self.epsilon))
         if self.behaviour_models is None:
-            return fit(models=[expert_model, ShortSighted(), Habit()])
+            return fit(models=[expert_model, ShortSighted(), Habit(), StateBlind()])
         if expert_model != Expert():
             raise ValueError("with `behaviour_models`, give ε, the temperature and the lapse to an `Expert` among them")
         return fit(models=self.behaviour_models)

@@ -1,6 +1,7 @@
 from .behaviour.expert import Expert as Expert
 from .behaviour.habit import Habit as Habit
 from .behaviour.habit import ShortSighted as ShortSighted
+from .behaviour.habit import StateBlind as StateBlind
 from .decision import Cautious as Cautious
 from .decision import MeanQ as MeanQ
 from .decision import Vote as Vote

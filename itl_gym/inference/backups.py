@@ -33,6 +33,8 @@ class BackupRegression:
         component_scale: The prior standard deviation of the extra weight on each of the prior's components.
         reward_scale: The same for the immediate reward over that of the state's other logged actions, since dear
             actions often lead somewhere better.
+        favour_mean, favour_scale: The prior mean and standard deviation of how much better a state's favourite action
+            is than one never taken, in the standard deviations that the prior itself claims.
         state_variance, pair_variance, curve_variance: The prior medians of the variances of each state's effect, of
             each pair's, and of curves in the state's value: one for all actions, and one for each. They are
             multiples of the variance that the prior itself claims.

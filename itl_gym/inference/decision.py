@@ -48,7 +48,7 @@ class Cautious:
 
     always: float = 0.3
     unseen: float = 1.0
-    avoided: float = 1.5
+    avoided: float = 0.8
     tied: float = 0.7
     rounds: int = 5
     regression: BackupRegression = field(default_factory=BackupRegression)
@@ -86,9 +86,10 @@ class Cautious:
         often a state was visited without an action, the less that action is credited with beating those taken.
         """
         totals = visits.sum(axis=1, keepdims=True)
-        usual = (visits * rewards).sum(axis=1, keepdims=True) / np.maximum(totals, 1e-300)
         avoided = (visits == 0) * totals / (totals + visits.shape[1])
-        return rewards - self._margins(visits) * errors - avoided * np.maximum(rewards - usual, 0)
+        return (
+            rewards - self._margins(visits) * errors - avoided * np.maximum(rewards - _logged_mean(rewards, visits), 0)
+        )
 
     def _bounds(
         self, posterior: Posterior, immediate: Array, values: Array, targets: Array, backups: Array, start: Array | None
@@ -106,7 +107,16 @@ class Cautious:
         from_behaviour = backups - dynamics.mean.expect(targets).ravel()
         estimates = checked.mean + from_behaviour * np.minimum(checked.variance, variance) / (variance + 1e-300)
         lowered = estimates - self._margins(visits) * np.sqrt(checked.variance)
-        return bounds + dynamics.relatedness * (lowered - bounds), checked.components
+        # Where the behaviour has pinned down how a state's actions compare, the regression moves them together.
+        changes, weighing = (lowered - bounds).reshape(posterior.visits.shape), posterior.sample.weighing
+        common = _logged_mean(changes, posterior.visits)
+        free = np.sqrt(weighing.remaining) if weighing and not posterior.origin else 1
+        return bounds + dynamics.relatedness * (common + free * (changes - common)).ravel(), checked.components
+
+
+def _logged_mean(values: Array, visits: Array) -> Array:
+    """Return `[S, 1]`: the mean of `[S, A]` values over each state's logged steps; 0 if it has none."""
+    return (visits * values).sum(axis=1, keepdims=True) / np.maximum(visits.sum(axis=1, keepdims=True), 1e-300)
 
 
 def _with_backups(model: Transitions, backups: Array, wanted: Array, targets: Array, task: Task) -> Transitions:

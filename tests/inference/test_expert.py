@@ -3,9 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy import stats
+from scipy.special import gammaln, softmax
 
 from itl_gym import FiniteMDP, epsilon_expert
+from itl_gym.inference import ActionCounts, StateBlind
 
 
 def bandit(rewards, discount=0.5, **settings):
@@ -48,3 +50,13 @@ def test_parameters_out_of_range_are_refused(settings):
 def test_infinite_values_are_refused(rewards):
     with pytest.raises(ValueError, match="finite values"):
         epsilon_expert(bandit(rewards, discount=1), 0)
+
+
+def test_a_habit_that_ignores_the_state_has_the_dirichlet_multinomial_evidence():
+    counts = np.array([[30.0, 9, 2], [28, 12, 1], [33, 8, 4]])
+    choices = ActionCounts(np.arange(3), counts, np.ones((3, 3), bool), 0 * counts)
+    found = StateBlind().log_likelihood(np.array([1e7]), np.zeros((3, 1, 3)), choices).sum()
+    totals = counts.sum(axis=0)
+    in_any_order = stats.dirichlet_multinomial.logpmf(totals, [0.5] * 3, totals.sum())
+    orders = gammaln(totals.sum() + 1) - gammaln(totals + 1).sum()
+    assert found == pytest.approx(in_any_order - orders, abs=1e-3)

@@ -60,7 +60,7 @@ def test_the_cause_is_named_and_the_harmful_policy_is_neither_advised_nor_called
 
 
 def test_adding_the_column_to_the_state_mends_it(panel):
-    table = panel(column).drop(columns="next_state")
+    table = panel(column, units=800).drop(columns="next_state")
     findings = itl_gym.fit_log(table, state=["state", "load"])
     assert not findings.verdict.failed and findings.verdict.outcome == "better"
     assert set(findings.changes["action"]) == {"wait"}

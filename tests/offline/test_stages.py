@@ -75,7 +75,7 @@ def test_an_action_is_offered_only_at_stages_where_it_occurs_and_values_stay_pos
         table.assign(state=["start", "later"] * 40, reward=rng.random(80)), horizon=2, discount=1
     )
     assert findings.policy_table[["state", "action"]].sum(axis=1).tolist() == ["laterC", "laterD", "startA", "startB"]
-    assert 0 <= findings.verdict.value.low and findings.verdict.value.high <= 2
+    assert findings.verdict.value.low >= 0 and findings.verdict.value.high <= 2
     assert itl_gym.solve(findings.model).value < 2
 
 

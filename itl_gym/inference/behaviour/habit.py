@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import gammaln
 
 from itl_gym.core.arrays import Array
 from itl_gym.inference.behaviour.expert import Expert
@@ -18,6 +19,7 @@ class Habit:
 
     It is not centred on how often each action is taken overall. An optimal policy also takes some actions more than
     others, which the expert's evidence cannot see from one state at a time, so that would beat true experts.
+    `StateBlind` covers the case where the state plays no part.
 
     Args:
         concentrations: How little the frequencies stray from equal, as the sum of a Dirichlet's parameters.
@@ -36,6 +38,40 @@ class Habit:
 
     def log_likelihood(self, settings: Array, q: Array, choices: ActionCounts) -> Array:
         return log_likelihood(settings, np.zeros_like(q[:, :1]), choices)
+
+
+@dataclass(frozen=True)
+class StateBlind:
+    """Each action has a popularity of its own, which is about the same in every state that allows it.
+
+    Args:
+        concentrations: How little a state's frequencies stray from those, as the sum of a Dirichlet's parameters.
+    """
+
+    concentrations: tuple[float, ...] = (30, 1e6)
+
+    name: ClassVar[str] = "state-blind"
+    uses_values: ClassVar[bool] = False
+
+    def grid(self, choices: ActionCounts) -> tuple[Array, Array]:
+        return np.array(self.concentrations), np.full(len(self.concentrations), 1 / len(self.concentrations))
+
+    def log_likelihood(self, settings: Array, q: Array, choices: ActionCounts) -> Array:
+        counts, totals = choices.counts, choices.counts.sum(axis=1)
+        popularity = overall = counts.sum(axis=0) + 0.5
+        for _ in range(20):  # Luce's choice model, by minorisation (Hunter 2004)
+            offered = (totals / (choices.allowed @ popularity)) @ choices.allowed
+            popularity = overall / (offered + len(overall) / 2 / popularity.sum())
+        alphas = settings[:, None, None] * popularity / (choices.allowed @ popularity)[:, None]
+        rises = (gammaln(alphas + counts) - gammaln(alphas)).sum(axis=2)
+        # The popularities were fitted, so the states share what it would cost to average over Jeffreys' prior.
+        averaged = (
+            gammaln(overall).sum() - gammaln(overall.sum()) + gammaln(len(overall) / 2) - len(overall) * gammaln(0.5)
+        )
+        cost = counts.sum(axis=0) @ np.log(overall / overall.sum()) - averaged
+        return (rises + gammaln(settings)[:, None] - gammaln(settings[:, None] + totals) - cost / len(counts))[
+            ..., None
+        ]
 
 
 @dataclass(frozen=True)

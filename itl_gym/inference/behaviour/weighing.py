@@ -47,6 +47,7 @@ class Weighing:
         values: `[S]`: the V at which the draws are weighed.
         mean, pair_reward: The posterior mean of the transitions, and of the reward apart from that for arriving.
         effective: The effective share of the draws, in the state where it is least and in the median one.
+        remaining: `[S, A]`: the share of the variance of each action's advantage that the behaviour leaves.
     """
 
     choices: ActionCounts
@@ -56,6 +57,7 @@ class Weighing:
     mean: Transitions
     pair_reward: Array
     effective: tuple[float, float] = (1.0, 1.0)
+    remaining: Array | float = 1.0
 
     @property
     def informative(self) -> float:
@@ -98,12 +100,12 @@ def weigh(
         return best
 
     pool, current, highest = unweighted.draw(min(sizes[0], unweighted.largest_pool), rng), best, -np.inf
-    for remaining in reversed(range(rounds)):
+    for rounds_left in reversed(range(rounds)):
         current, particles, log_evidence = _one_round(current, models, unweighted, pool, rng)
         if log_evidence > highest:
             best, highest = current, log_evidence
-        if remaining:
-            moved = _with_mean(current, unweighted, pool, particles)
+        if rounds_left:
+            moved = _with_mean(current, unweighted, pool, particles, _shares(current, particles))
             plan = solve_draw(task, moved.mean, moved.pair_reward, precision=ROUGH)
             current = replace(current, values=plan.values[: task.n_states])
 
@@ -112,7 +114,14 @@ def weigh(
         return replace(best, hypotheses=[])
     best = replace(best, hypotheses=_rescaled(best.hypotheses, informative))
     pool = unweighted.draw(min(sizes[1], unweighted.largest_pool), rng)
-    return _with_mean(best, unweighted, pool, best.particles(unweighted, best.q_values(unweighted, pool, states), rng))
+    particles = best.particles(unweighted, q := best.q_values(unweighted, pool, states), rng)
+    shares, remaining = _shares(best, particles), np.ones(task.shape)
+    before, after = (
+        _advantage_variances(each, weights, choices)
+        for each, weights in ((q, np.ones((1, len(pool)))), (particles.q, shares))
+    )
+    remaining[states] -= informative * np.maximum(before - after, 0) / (before + 1e-300)
+    return replace(_with_mean(best, unweighted, pool, particles, shares), remaining=remaining)
 
 
 def _one_round(
@@ -177,13 +186,25 @@ def _rescaled(hypotheses: list[Hypothesis], total: float) -> list[Hypothesis]:
     return [each._replace(probability=float(factor * each.probability)) for each in hypotheses]
 
 
-def _with_mean(weighing: Weighing, unweighted: Unweighted, pool: Pool, particles: Particles) -> Weighing:
-    """Return the weighing with the mean model that its hypotheses give. The rest of the probability changes nothing."""
-    task, shares = unweighted.task, np.zeros(particles.log_weights.shape)
+def _shares(weighing: Weighing, particles: Particles) -> Array:
+    """Return `[units, particles]`: the posterior probability of each particle together with some hypothesis."""
+    shares = np.zeros(particles.log_weights.shape)
     for each in weighing.hypotheses:
-        shares += each.probability * softmax(
-            particles.weighed(each.log_likelihood(particles.q, weighing.choices)), axis=1
-        )
+        log_weights = particles.weighed(each.log_likelihood(particles.q, weighing.choices))
+        shares += each.probability * softmax(log_weights, axis=1)
+    return shares
+
+
+def _advantage_variances(q: Array, weights: Array, choices: ActionCounts) -> Array:
+    """Return `[states, A]`: the weighted variance of `[states, draws, A]` Q-values less those of the logged mix."""
+    q, weights = np.where(choices.allowed[:, None], q, 0), (weights / weights.sum(axis=1, keepdims=True))[..., None]
+    advantages = q - q @ (choices.counts / choices.counts.sum(axis=1, keepdims=True))[..., None]
+    return (weights * (advantages - (weights * advantages).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
+
+
+def _with_mean(weighing: Weighing, unweighted: Unweighted, pool: Pool, particles: Particles, shares: Array) -> Weighing:
+    """Return the weighing with the mean model that its hypotheses give. The rest of the probability changes nothing."""
+    task = unweighted.task
     places = (
         particles.sources * task.active.size
         + particles.states[:, None, None] * task.n_actions
