@@ -163,6 +163,14 @@ def poor_habit(kind: str, rng: np.random.Generator) -> World:
     )
 
 
+def sticky_habit(rng: np.random.Generator) -> World:
+    """The crew often repeats its last action. The outcomes are Markov all the same."""
+    machine, repeats = Machine(rng), rng.uniform(0.2, 0.5)
+    behaviour, moves = (1 - repeats) * machine.habit + repeats * np.eye(3)[:, None], np.array([np.eye(3)] * 3)
+    arrays = np.array([machine.transitions()] * 3), np.array([machine.rewards] * 3)
+    return with_context(*arrays, behaviour, moves, np.eye(3)[0], rng)
+
+
 def units_differ(rng: np.random.Generator) -> World:
     """Some units wear faster and respond less, for good."""
     machine, kinds = Machine(rng), np.linspace(-1, 1, rng.integers(2, 6)) * rng.uniform(0.3, 1)
@@ -245,7 +253,12 @@ def fixed_length(rng: np.random.Generator) -> World:
 
 NO_EFFECT = {f"no effect, {kind}": partial(no_effect, kind) for kind in ("normal", "skewed", "rare gain", "rare loss")}
 HABITS = {f"habit: {kind}": partial(poor_habit, kind) for kind in ("late", "short-sighted", "arbitrary", "one rule")}
-MARKOV = NO_EFFECT | {"nothing matters": nothing_matters} | HABITS | {"fixed length": fixed_length}
+MARKOV = (
+    NO_EFFECT
+    | {"nothing matters": nothing_matters}
+    | HABITS
+    | {"habit: sticky": sticky_habit, "fixed length": fixed_length}
+)
 HIDDEN = {
     each.__name__.replace("_", " "): each
     for each in (units_differ, favoured_units, delayed_harm, trend, coarse_bands, unused_column)

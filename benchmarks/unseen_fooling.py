@@ -1,4 +1,4 @@
-"""Ways to fool a verdict that were written after its method was frozen. They have the form of `fooling.py`."""
+"""Further ways to fool a verdict, in the form of `fooling.py`. The method was not tuned on the last three."""
 
 from functools import partial
 
@@ -50,4 +50,40 @@ def seasons(rng: np.random.Generator) -> World:
     return with_context(transitions, rewards, behaviour, moves, np.eye(period)[0], rng, causes=("step", "calendar"))
 
 
-FAMILIES = {each.__name__.replace("_", " "): each for each in (long_delay, faulty_gauge, seasons)}
+def flare_ups(rng: np.random.Generator) -> World:
+    """A fault comes and goes unrecorded. A remedy that eases it is mostly used then, and so looks harmful."""
+    pain, onset, recovery = rng.uniform(1.5, 4), rng.uniform(0.1, 0.3), rng.uniform(0.2, 0.5)
+    taken = np.array([rng.uniform(0.02, 0.15), rng.uniform(0.7, 0.95)])
+    transitions, rewards, behaviour = Machine(rng).with_extra(taken, rng.uniform(0.05, 0.2))
+    rewards[1] -= pain * np.array([1, 1, 1, rng.uniform(0.4, 0.7)])
+    moves = np.repeat([[[1 - onset, onset]], [[recovery, 1 - recovery]]], 4, axis=1)
+    return with_context(transitions, rewards, behaviour, moves, np.eye(2)[0], rng, causes=("history",))
+
+
+def tolerance(rng: np.random.Generator) -> World:
+    """A costly boost pays less each time that it is used, and a rest restores it only slowly."""
+    doses, bonus, recovery = int(rng.integers(5, 12)), rng.uniform(1.5, 3), rng.uniform(0.1, 0.3)
+    used = np.arange(doses)
+    transitions, rewards, behaviour = Machine(rng).with_extra(np.full(doses, rng.uniform(0.1, 0.25)), bonus / 2)
+    rewards[..., 3] += bonus * (1 - used / used[-1])[:, None]
+    rested = (1 - recovery) * np.eye(doses) + recovery * np.eye(doses)[np.maximum(used - 1, 0)]
+    moves = np.stack([rested] * 3 + [np.eye(doses)[np.minimum(used + 1, used[-1])]], axis=1)
+    return with_context(transitions, rewards, behaviour, moves, used == 0, rng, causes=("history", "unit"))
+
+
+def sites(rng: np.random.Generator) -> World:
+    """Units belong to many sites, named in an unused column. The better sites happen to like a useless action."""
+    quality, machine = rng.normal(size=rng.integers(8, 25)), Machine(rng)
+    liking = expit(rng.uniform(0.7, 1.5) * quality + rng.normal(0, 0.5, len(quality)))
+    transitions, rewards, behaviour = machine.with_extra(liking, rng.uniform(0.1, 0.5))
+    rewards += rng.uniform(0.3, 1) * quality[:, None, None]
+    columns = {"site": np.repeat([f"site {number}" for number in range(len(quality))], machine.levels)}
+    arrays = lasting(len(quality), 4), np.full(len(quality), 1 / len(quality))
+    return with_context(
+        transitions, rewards, behaviour, *arrays, rng, columns=columns, causes=("unused columns", "unit")
+    )
+
+
+FAMILIES = {
+    each.__name__.replace("_", " "): each for each in (long_delay, faulty_gauge, seasons, flare_ups, tolerance, sites)
+}

@@ -1,6 +1,6 @@
 """Whether a log's state holds all that matters, and what to do about the advice and the gain where it does not."""
 
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from itl_gym.offline.checks import Check, StateChecks, context_check, later_effe
 from itl_gym.offline.context.correction import Correction
 from itl_gym.offline.context.search import best_context, column_context
 from itl_gym.offline.context.steps import Steps
+from itl_gym.offline.dependence import indicators
 from itl_gym.offline.following import Following
 from itl_gym.offline.held_out import action_ratios
 from itl_gym.offline.interval import Interval
@@ -21,10 +22,10 @@ MAX_STEPS = 60_000
 
 
 class Unexplained(NamedTuple):
-    """The check of a policy's later effects, and their size if any check still fails in the richest model; else 0."""
+    """The check of a policy's later effects, and their size if any check fails even in the richest model; else 0."""
 
     check: Check
-    size: float
+    size: Interval
 
 
 class Assumptions:
@@ -34,20 +35,37 @@ class Assumptions:
         context: The model with a hidden context, if the log prefers it or a check has failed.
         columns: The model whose context is the unused columns that failed their check. Those may be causes or results,
             so it can widen an interval or withdraw a change, and no more.
+        confounded: Whether those who chose saw something that no context accounts for. Then the log
+            cannot say what another policy would do.
+        swayed_by: A part of the history that predicts the actions, though not the outcomes.
     """
 
-    def __init__(self, panel: Panel, usual: Following, rng: np.random.Generator) -> None:
+    def __init__(self, panel: Panel, usual: Following, level: float, rng: np.random.Generator) -> None:
+        self._level = level
         self._panel, self._usual = panel.sample(MAX_STEPS, rng), usual
         tests, steps = StateChecks(self._panel, usual.values), Steps(self._panel, usual.values)
         past, (of_columns, names) = tests.of_the_past(), tests.of_columns()
         failed = [check.name for check in past if not check.passed]
-        model, is_preferred = best_context(steps, failed)
-        self.checks = (*past, of_columns, context_check(is_preferred))
+        model, is_preferred, sways_outcomes = best_context(steps, failed)
         self.context = Correction(model, rng) if is_preferred or failed else None
         self.columns = Correction(column_context(steps, names), rng) if names else None
+        self._still_fails = self.confounded = False
+        if self.context:
+            choices = np.array(indicators(self._panel.dataset.actions))
+            expected = self.context.expected(outcomes_of(self._panel, usual.values), choices)
+            again = StateChecks(self._panel, usual.values, expected)
+            self._still_fails = not all(check.passed for check in again.of_the_past())
+            # A context that lasts, or that follows the clock, can be allowed for. One that comes and goes cannot.
+            is_fleeting = past[0].strength >= max(check.strength for check in (*past, of_columns))
+            if tests.confounder and (is_fleeting or again.swayed_by):
+                self.confounded, past[0] = True, replace(past[0], sentence=tests.confounder)
+        self.swayed_by = None if tests.confounder else tests.swayed_by
+        self.checks = (*past, of_columns, context_check(sways_outcomes))
 
     def revised(self, table: Array, threshold: float) -> Array:
         """Return the table to recommend, given the one that the Markov model supports."""
+        if self.confounded:
+            return self._usual.table
         changes = self._changes(table)
         if self.context:
             changes = self.context.best(changes, threshold)
@@ -55,7 +73,7 @@ class Assumptions:
             changes = self.columns.upheld(changes, threshold)
         table = np.where(changes.any(axis=1, keepdims=True), changes, self._usual.table)
         ours = Following(self._usual.model, table)
-        if (later := self.unexplained(ours).size) < 0:
+        if (later := self.unexplained(ours).size.low) < 0:
             gain = ours.value - self._usual.value + (self.context.shift(changes) if self.context else 0)
             return table if gain + later > 0 else self._usual.table
         return table
@@ -72,18 +90,9 @@ class Assumptions:
     def unexplained(self, ours: Following) -> Unexplained:
         panel = self._panel
         weights = ours.step_weights(panel) * (action_ratios(panel, ours.table, self._usual.table) - 1)
-        check, size = later_effects(
-            panel, weights, self.context.errors() if self.context else self._usual.targets(panel)
-        )
-        return Unexplained(check, size if self._still_fails or not check.passed else 0.0)
+        errors = self.context.errors() if self.context else self._usual.targets(panel)
+        check, later = later_effects(panel, weights, errors, self._level)
+        return Unexplained(check, later if self._still_fails or not check.passed else Interval(0, 0, 0, self._level))
 
     def _changes(self, table: Array) -> Array:
         return table * departs(table, self._usual.table, self._panel.task)[:, None]
-
-    @cached_property
-    def _still_fails(self) -> bool:
-        if not self.context:
-            return False
-        panel, values = self._panel, self._usual.values
-        tests = StateChecks(panel, values, self.context.expected(outcomes_of(panel, values)))
-        return not all(check.passed for check in tests.of_the_past())

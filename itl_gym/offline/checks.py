@@ -1,13 +1,14 @@
 """Checks that a log's state holds all that matters. Each asks whether something else still predicts the outcomes."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri, stdtrit
 
 from itl_gym.core.arrays import Array
 from itl_gym.offline import predictors
-from itl_gym.offline.dependence import Dependence, Finding, indicators
+from itl_gym.offline.dependence import Dependence, Finding, indicators, strongest
 from itl_gym.offline.following import Following
 from itl_gym.offline.interval import Interval
 from itl_gym.offline.panel import Panel, earlier_sum
@@ -63,24 +64,55 @@ class StateChecks:
 
     Args:
         values: `[S + 1]`: those of current practice.
-        expected: What a richer model than the state's expects of `outcomes_of`, so that only the rest is tested.
+        expected: What a richer model than the state's expects of `outcomes_of` and of the `indicators` of the actions,
+            so that only the rest is tested.
     """
 
-    def __init__(self, panel: Panel, values: Array, expected: Array | float = 0.0) -> None:
+    def __init__(self, panel: Panel, values: Array, expected: tuple[Array | float, Array | float] = (0, 0)) -> None:
         self._panel, self._values = panel, values
-        self._outcomes = Dependence(outcomes_of(panel, values) - expected, panel.pairs)
-        self._choices = Dependence(indicators(panel.dataset.actions), panel.dataset.states)
+        self._outcomes = Dependence(outcomes_of(panel, values) - expected[0], panel.pairs)
+        self._choices = Dependence(np.array(indicators(panel.dataset.actions)) - expected[1], panel.dataset.states)
 
     def of_the_past(self) -> list[Check]:
         """Return the checks against the history, the step, the calendar and the unit."""
         panel, outcomes = self._panel, self._outcomes
         tried = {
-            HISTORY: predictors.history(panel, outcomes, self._values),
             STEP: predictors.clock(_SUBJECTS[STEP], 1.0 * panel.stages, outcomes),
             CALENDAR: [] if panel.times is None else predictors.clock("the time", panel.times, outcomes),
             UNIT: predictors.unit(panel, outcomes, self._choices),
         }
-        return [_check(name, outcomes.test(each)) for name, each in tried.items()]
+        history = _check(HISTORY, strongest(self._history[0]))
+        if history.passed and self.confounder:
+            history = Check(HISTORY, False, self.confounder, -LOG_BAR)
+        return [history, *(_check(name, outcomes.test(each)) for name, each in tried.items())]
+
+    @property
+    def swayed_by(self) -> str | None:
+        """The part of the history that predicts the actions, if any does."""
+        found = strongest(self._history[1])
+        return found.predictor if found.log_p < LOG_BAR else None
+
+    @cached_property
+    def confounder(self) -> str | None:
+        """A sentence, if some of the history predicts both the action and the outcome.
+
+        An action tells much of what its chooser saw, which leaves little for the history to predict of the outcome.
+        So once a predictor has clearly swayed the actions, weaker evidence on the outcomes is enough.
+        """
+        bar = LOG_BAR - np.log(len(self._history[1]))
+        found = strongest(outcome for outcome, choice in zip(*self._history, strict=True) if choice.log_p < bar)
+        if found.log_p >= np.log(FALSE_ALARMS):
+            return None
+        return (
+            f"Both actions and outcomes depend on {found.predictor}, so those who chose saw something that the state"
+            " leaves out. Record it, or a more exact state, and add that with --state."
+        )
+
+    @cached_property
+    def _history(self) -> list[list[Finding]]:
+        """What each part of the history says of the outcomes, and then of the actions."""
+        tried = list(predictors.history(self._panel, self._outcomes, self._values))
+        return [each.findings(tried) for each in (self._outcomes, self._choices)]
 
     def of_columns(self) -> tuple[Check, list[str]]:
         """Return the check against the unused columns, and those that predict both the action and the outcome."""
@@ -114,7 +146,7 @@ class StateChecks:
         return 1 < distinct == len(np.unique(codes[ongoing])) == len(np.unique(panel.successors[ongoing]))
 
 
-def later_effects(panel: Panel, weights: Array, errors: Array) -> tuple[Check, float]:
+def later_effects(panel: Panel, weights: Array, errors: Array, level: float) -> tuple[Check, Interval]:
     """Return the check that a policy's changes have no effects that the model misses, and the size of those found.
 
     `weights` say how much more often the policy takes each step than practice does. `errors` are temporal-difference
@@ -122,12 +154,14 @@ def later_effects(panel: Panel, weights: Array, errors: Array) -> tuple[Check, f
     """
     traces = earlier_sum(weights, panel.follows, panel.discount)
     finding = Dependence([errors], panel.pairs).test([("", traces)])
-    found = float(traces @ panel.residuals(errors))
+    terms = np.bincount(panel.blocks, traces * panel.residuals(errors))
+    found = Interval.around(terms.sum(), ndtri((1 + level) / 2) * np.sqrt(len(terms)) * terms.std(), level)
     if finding.log_p >= LOG_BAR:
         return Check(LATER, True, "The policy's changes have no later effects that the model misses."), found
+    way = "better" if found.mean > 0 else "worse"
     sentence = (
-        f"After the actions that the policy favours, later steps go {'better' if found > 0 else 'worse'} than the model"
-        f" expects, by about {abs(found):.3g} in all. Add a column of earlier actions, or of what drove them, with"
+        f"After the actions that the policy favours, later steps go {way} than the model"
+        f" expects, by about {abs(found.mean):.3g} in all. Add a column of earlier actions, or of what drove them, with"
         " --state."
     )
     return Check(LATER, False, sentence, -finding.log_p), found
@@ -160,11 +194,13 @@ def return_check(logged: Interval, modelled: Interval) -> Check:
     return Check(RETURN, False, sentence, -log_p)
 
 
-def context_check(is_preferred: bool) -> Check:
-    if not is_preferred:
-        return Check(CONTEXT, True, "A model with a hidden context explains the log no better than the state alone.")
+def context_check(sways_outcomes: bool) -> Check:
+    if not sways_outcomes:
+        return Check(
+            CONTEXT, True, "A model with a hidden context explains the outcomes no better than the state alone."
+        )
     sentence = (
-        "A model with a hidden context explains the actions and outcomes better than the state alone, so the verdict"
+        "A model with a hidden context explains the outcomes better than the state alone, so the verdict"
         " allows for one. If you know what it is, add a column of it with --state."
     )
     return Check(CONTEXT, False, sentence)

@@ -19,7 +19,7 @@ INDICATORS = 4
 
 
 class Finding(NamedTuple):
-    """The predictor that stands out most, and the log of its p-value, allowing for how many were tried."""
+    """A predictor, and the log of its p-value."""
 
     log_p: float
     predictor: str
@@ -47,13 +47,12 @@ class Dependence:
 
     def test(self, predictors: Iterable[tuple[str, Array]]) -> Finding:
         """Return the strongest of some named predictors, which are NaN where they are not known."""
-        highest, name, tried = 0.0, "", 0
-        for label, predictor in predictors:
-            scores = self._scores(predictor[self._order])
-            tried += len(scores)
-            if scores.max(initial=0) > highest:
-                highest, name = scores.max(), label
-        return Finding(min(float(log_ndtr(-highest) + np.log(2 * max(tried, 1))), 0.0), name)
+        return strongest(self.findings(predictors))
+
+    def findings(self, predictors: Iterable[tuple[str, Array]]) -> list[Finding]:
+        """Return a finding for each predictor alone. Its log p-value is NaN if there is nothing to test."""
+        scores = ((name, self._scores(predictor[self._order])) for name, predictor in predictors)
+        return [Finding(log_ndtr(-z.max()) + np.log(2 * len(z)) if len(z) else np.nan, name) for name, z in scores]
 
     def categories(self, name: str, codes: Array) -> Iterator[tuple[str, Array]]:
         """Yield predictors from a category: its commonest values, and each value's earlier surprises."""
@@ -73,6 +72,13 @@ class Dependence:
 
     def _earlier(self, values: Array) -> Array:
         return earlier_sum(values, self._continues)
+
+
+def strongest(findings: Iterable[Finding]) -> Finding:
+    """Return the finding that stands out most, with a p-value that allows for how many there were (Bonferroni)."""
+    tested = [finding for finding in findings if not np.isnan(finding.log_p)]
+    log_p, name = min(tested, default=Finding(0.0, ""))
+    return Finding(min(float(log_p + np.log(max(len(tested), 1))), 0.0), name)
 
 
 def indicators(codes: Array) -> list[Array]:

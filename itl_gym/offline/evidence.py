@@ -23,7 +23,7 @@ from itl_gym.offline.interval import LEVEL, Interval, check_level
 from itl_gym.offline.panel import Panel
 from itl_gym.offline.practice import Practice, departs
 from itl_gym.offline.recommendation import NEGLIGIBLE, THRESHOLD, Recommendation, Standard
-from itl_gym.offline.sensitivity import sensitivity
+from itl_gym.offline.sensitivity import sensitivity, worst_losses
 from itl_gym.offline.verdict import THIN, Verdict, combined, undecided_because
 
 Proposer = Callable[[Dataset, Task], Array]
@@ -69,7 +69,7 @@ class Evidence:
         deviations = panel.residuals(self._usual.targets(panel)), panel.rewards - panel.rewards.mean()
         margin = NEGLIGIBLE * max(np.abs(each).mean() for each in deviations)
         self._standard = Standard(self._usual.table, margin, threshold, level)
-        self._assumptions = Assumptions(panel, self._usual, self._stream(2))
+        self._assumptions = Assumptions(panel, self._usual, level, self._stream(2))
 
     @cached_property
     def recommendation(self) -> Recommendation:
@@ -100,6 +100,7 @@ class Evidence:
         checks = tuple(sorted(checks, key=lambda check: (check.passed, -check.strength)))
 
         gain = held_out = modelled
+        losses = worst_losses(panel, ours, usual)
         reason: str | None = "It changes nothing."
         if changed.any():
             possible = least - practice.high, most - practice.low
@@ -108,7 +109,9 @@ class Evidence:
                 held_out = allowing_for_choice(measured, actions_matter(self._plain, usual.table))
             markov = combined(modelled, measured.clipped(*possible), held_out)
             gain, held_out = self._assumptions.corrected(markov, table), held_out.clipped(*possible)
-            doubt = abs(later.size) + abs(logged.mean - practice.mean) * (not agreement.passed)
+            doubt = max(map(abs, later.size)) + abs(logged.mean - practice.mean) * (not agreement.passed)
+            if self._assumptions.confounded:
+                doubt, gain = doubt + losses[-1], gain.spanning(0)
             gain = gain.spanning(gain.low - doubt, gain.high + doubt).clipped(*possible)
             gain = gain if markov.low > 0 else gain.spanning(min(gain.low, 0))  # a context cannot grant a "better"
             reason = undecided_because(gain, markov, modelled, held_out, checks[0])
@@ -122,7 +125,8 @@ class Evidence:
             practice if agreement.passed else practice.spanning(*logged),
             logged,
             checks,
-            sensitivity(panel, ours, usual, gain) if gain.mean > 0 else None,
+            sensitivity(losses, gain) if gain.mean > 0 else None,
+            self._assumptions.swayed_by,
             reason,
             is_fixed,
             float(np.mean(gains > 0)),

@@ -9,7 +9,7 @@ from itl_gym.offline.dependence import Dependence, earlier_mean, indicators
 from itl_gym.offline.panel import Panel, earlier_sum
 
 Predictors = Iterator[tuple[str, Array]]
-LAGS = 3
+LAGS = 12
 
 
 def history(panel: Panel, outcomes: Dependence, values: Array) -> Predictors:
@@ -20,6 +20,7 @@ def history(panel: Panel, outcomes: Dependence, values: Array) -> Predictors:
             yield f"the action {lag} steps earlier", previous(panel, taken, lag)
         yield "how often an action was taken lately", lately(panel, taken)
     yield "the previous state", previous(panel, values[panel.dataset.states])
+    yield "the recent states", lately(panel, values[panel.dataset.states])
     yield "the time spent in the state", np.log1p(time_in_state(panel))
     for surprise in outcomes.surprises:
         yield "the previous step's outcome", previous(panel, surprise)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from itl_gym.core.arrays import Array
 from itl_gym.offline.following import Following
 from itl_gym.offline.held_out import action_ratios
 from itl_gym.offline.interval import Interval
@@ -34,8 +35,13 @@ class Sensitivity(NamedTuple):
         )
 
 
-def sensitivity(panel: Panel, ours: Following, usual: Following, gain: Interval) -> Sensitivity:
-    """Return what it would take to erase the `gain` of one policy over the other, in the same model."""
+def sensitivity(losses: Array, gain: Interval) -> Sensitivity:
+    """Return what it would take to erase a gain, given the policy's `worst_losses`."""
+    return Sensitivity(*(float(np.interp(each, losses, ODDS_RATIOS, right=np.inf)) for each in (gain.mean, gain.low)))
+
+
+def worst_losses(panel: Panel, ours: Following, usual: Following) -> Array:
+    """Return the most that a policy's gain over practice could be overstated, at each of the `ODDS_RATIOS`."""
     pairs, targets = panel.pairs, ours.targets(panel)
     counts, residuals = np.bincount(pairs)[pairs], panel.residuals(targets)
     changed = departs(ours.table, usual.table, panel.task)[panel.dataset.states]
@@ -48,5 +54,4 @@ def sensitivity(panel: Panel, ours: Following, usual: Following, gain: Interval)
     shape = shape if len(shape) else np.array([-1.0, 1.0])
     shares = 1 / (1 + ODDS_RATIOS)
     tails = np.interp(shares, np.linspace(0, 1, len(shape) + 1), np.append(0, shape.cumsum()) / len(shape)) / shares
-    losses = -(1 - 1 / ODDS_RATIOS) * tails * (exposure @ spreads)
-    return Sensitivity(*(float(np.interp(each, losses, ODDS_RATIOS, right=np.inf)) for each in (gain.mean, gain.low)))
+    return -(1 - 1 / ODDS_RATIOS) * tails * (exposure @ spreads)

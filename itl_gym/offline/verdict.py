@@ -25,6 +25,7 @@ class Verdict:
         logged_return: What the logged episodes earned. The model completes those that were cut off.
         checks: Of the assumptions. Those that failed come first, and the first names the likeliest cause.
         sensitivity: How strong an unrecorded cause would have to be to erase the gain, if there is one.
+        swayed_by: A part of the history that predicts the logged actions, though not their outcomes.
         reason: Why the outcome is "cannot tell".
         is_fixed: Whether the policy was taken as fixed before the log was seen, and not as chosen from it.
         probability_better: By the posterior alone.
@@ -40,6 +41,7 @@ class Verdict:
     logged_return: Interval
     checks: tuple[Check, ...]
     sensitivity: Sensitivity | None
+    swayed_by: str | None
     reason: str | None
     is_fixed: bool
     probability_better: float
@@ -66,6 +68,15 @@ class Verdict:
         return "The interval allows for the policy's having been chosen from this same log."
 
     @property
+    def unseen_causes(self) -> str:
+        """What no check can rule out, as sentences."""
+        hint = self.swayed_by and (
+            f"The logged choices depend on {self.swayed_by}. If that is more than habit, those who chose saw something"
+            " that the state leaves out, and the gain may be far off."
+        )
+        return " ".join(str(part) for part in (self.sensitivity, hint) if part)
+
+    @property
     def failed(self) -> tuple[Check, ...]:
         return tuple(check for check in self.checks if not check.passed)
 
@@ -76,7 +87,7 @@ class Verdict:
             f"{self.thin_decisions:z.0%} of its decisions, and {self.thin_gain:z.0%} of the gain, rest on actions"
             f" logged fewer than {THIN} times in their state."
         )
-        parts = f"Its estimated gain is {self.gain}.", self.reason, self.basis, thin, self.sensitivity
+        parts = f"Its estimated gain is {self.gain}.", self.reason, self.basis, thin, self.unseen_causes
         return " ".join(str(part) for part in parts if part)
 
     def __str__(self) -> str:

@@ -22,7 +22,7 @@ class Correction:
 
     def __init__(self, model: ContextModel, rng: np.random.Generator) -> None:
         self._steps, self._world = model.steps, World(model.loosen().improve(30))
-        self._contexts = model.before_outcomes()
+        self._before, self._contexts = model.predicted, model.before_outcomes()
         model.improve(WARM_UP, rng)
         self._draws = [World(model.improve(THINNING, rng)) for _ in range(DRAWS)]
 
@@ -74,11 +74,18 @@ class Correction:
                 most //= 2
         return self.upheld(changes, threshold)
 
-    def expected(self, outcomes: Array) -> Array:
+    def expected(self, outcomes: Array, choices: Array) -> tuple[Array, Array]:
         """Return what the model expects of some `[series, steps]`, each step given those before it."""
-        steps = self._steps
+        steps, states = self._steps, self._steps.panel.dataset.states
         by_outcome = (np.bincount(steps.outcome_of, series) / steps.counts for series in outcomes)
-        return np.array([self._for_steps(self._world.by_pair(each[:, None])) for each in by_outcome])
+        by_action = np.zeros((len(choices), steps.panel.task.n_actions))
+        by_action[:, steps.panel.dataset.actions] = choices
+        return (
+            np.array([self._for_steps(self._world.by_pair(each[:, None])) for each in by_outcome]),
+            np.einsum(
+                "cnz,nz->cn", np.einsum("ca,saz->csz", by_action, self._world.behaviour)[:, states], self._before
+            ),
+        )
 
     def errors(self) -> Array:
         """Return each step's temporal-difference error under practice, with the context inferred from the past."""

@@ -63,6 +63,11 @@ class ContextModel:
         self.log_likelihood = float(np.log(np.einsum("nk,nk->n", self.predicted, likelihoods)).sum())
         return self
 
+    def outcome_score(self) -> float:
+        """Return the log likelihood of the outcomes given the actions, less the parameters spent on them."""
+        likelihoods = np.einsum("nk,nk->n", self.before_outcomes(), self.outcomes.probabilities[self.steps.outcome_of])
+        return float(np.log(likelihoods).sum()) - self.outcomes.parameters
+
     def loosen(self) -> "ContextModel":
         """Let the contexts differ by action and by state too. Models are compared before this, and used after it."""
         steps, actions = self.steps, self.steps.pairs % self.steps.panel.task.n_actions

@@ -1,6 +1,7 @@
 """Finding the context that explains a log best, from several guesses at what it is."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,15 +18,23 @@ MARGIN = 3.0
 """How far a model's log likelihood, less its parameters, must exceed the Markov one's for the log to prefer it."""
 
 
-def best_context(steps: Steps, failed: Collection[str]) -> tuple[ContextModel, bool]:
-    """Return the best model by Akaike's criterion, and whether the log prefers it to the Markov one.
+class Search(NamedTuple):
+    """The best model, whether the log prefers it to the Markov one, and whether it does so for the outcomes alone."""
+
+    model: ContextModel
+    is_preferred: bool
+    sways_outcomes: bool
+
+
+def best_context(steps: Steps, failed: Collection[str]) -> Search:
+    """Return the best model by Akaike's criterion.
 
     Contexts that can be seen, such as the step, compete too if the check that looks for them has `failed`.
     """
-    panel, baseline = steps.panel, markov(steps).log_likelihood
+    panel, baseline = steps.panel, markov(steps)
 
     def score(model: ContextModel) -> float:
-        return model.log_likelihood - model.parameters - baseline
+        return model.log_likelihood - model.parameters - baseline.log_likelihood
 
     guesses = [guess for guess in _guesses(steps) if np.ptp(guess) > 0] or [np.arange(len(panel))]
     started = [ContextModel(steps, _levels(guess, 2)).improve(6) for guess in guesses]
@@ -36,21 +45,17 @@ def best_context(steps: Steps, failed: Collection[str]) -> tuple[ContextModel, b
         if score(best) < 0 or score(larger := ContextModel(steps, _levels(guess, size)).improve(30)) < score(best):
             break
         best = larger
-    seen = [ContextModel(steps, _levels(each, MOST_OBSERVED), True).improve(5) for each in _visible(panel, failed)]
+    seen = [ContextModel(steps, _levels(each, MOST_OBSERVED), True).improve(5) for each in _visible(steps, failed)]
     best = max([best, *seen], key=score)
-    return best, score(best) > MARGIN
+    is_preferred = score(best) > MARGIN
+    return Search(best, is_preferred, is_preferred and best.outcome_score() > baseline.outcome_score() + MARGIN)
 
 
 def column_context(steps: Steps, names: Sequence[str]) -> ContextModel:
-    """Return the model whose context is the outcome that some unused columns predict: their prognostic score."""
-    panel = steps.panel
-    left = panel.residuals(panel.rewards + panel.discount * steps.values[panel.successors])
-    effects = np.zeros(len(panel))
-    for name in names:
-        cells = panel.columns[name]
-        levels = _levels(cells, 12) if cells.dtype.kind == "f" else np.unique(cells, return_inverse=True)[1]
-        effects += (np.bincount(levels, left - panel.residuals(effects)) / (np.bincount(levels) + 5))[levels]
-    return ContextModel(steps, _levels(effects, MOST_OBSERVED), True).improve(5)
+    """Return the model whose context is the outcome that some unused columns predict."""
+    columns = (steps.panel.columns[name] for name in names)
+    groups = [_levels(cells, 12 if cells.dtype.kind == "f" else len(cells)) for cells in columns]
+    return ContextModel(steps, _levels(_prognosis(steps, groups), MOST_OBSERVED), True).improve(5)
 
 
 def markov(steps: Steps) -> ContextModel:
@@ -61,8 +66,7 @@ def markov(steps: Steps) -> ContextModel:
 def _guesses(steps: Steps) -> Iterator[Array]:
     """Yield scores whose high and low values may be different contexts."""
     panel = steps.panel
-    luck = panel.residuals(panel.rewards + panel.discount * steps.values[panel.successors])
-    taken = indicators(panel.dataset.actions)
+    luck, taken = _luck(steps), indicators(panel.dataset.actions)
     by_block = [_block_means(panel, centred(each, panel.dataset.states)) for each in taken]
     yield _block_means(panel, luck)
     yield max(by_block, key=np.var)
@@ -79,11 +83,25 @@ def _block_means(panel: Panel, values: Array) -> Array:
     return (np.bincount(panel.blocks, values) / np.bincount(panel.blocks))[panel.blocks]
 
 
-def _visible(panel: Panel, failed: Collection[str]) -> Iterator[Array]:
-    if checks.STEP in failed:
-        yield 1.0 * panel.stages
-    if checks.CALENDAR in failed and panel.times is not None:
-        yield panel.times
+def _luck(steps: Steps) -> Array:
+    """Return how much better each step went than is usual for its pair."""
+    return steps.panel.residuals(steps.panel.rewards + steps.panel.discount * steps.values[steps.panel.successors])
+
+
+def _prognosis(steps: Steps, groupings: Iterable[Array]) -> Array:
+    """Return the luck that some groupings of the steps predict, as a sum of shrunk effects: a prognostic score."""
+    luck, effects = _luck(steps), np.zeros(len(steps.panel))
+    for groups in groupings:
+        effects += (np.bincount(groups, luck - steps.panel.residuals(effects)) / (np.bincount(groups) + 5))[groups]
+    return effects
+
+
+def _visible(steps: Steps, failed: Collection[str]) -> Iterator[Array]:
+    panel = steps.panel
+    for name, times in ((checks.STEP, 1.0 * panel.stages), (checks.CALENDAR, panel.times)):
+        if name in failed and times is not None:
+            yield times
+            yield _prognosis(steps, [_levels(times, min(100, 1 + len(panel) // 20))])
     if checks.HISTORY in failed:
         yield predictors.previous(panel, 1.0 * panel.dataset.actions)
         yield predictors.time_in_state(panel)
