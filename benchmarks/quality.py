@@ -8,12 +8,12 @@ The defaults were tuned on worlds and seeds from 100 to 1999. Every study here u
 import argparse
 
 import fooling
+import harder_fooling
 import pandas as pd
 import safety
 import studies
 import textbook
 import unseen
-import unseen_fooling
 import verdicts
 from joblib import Parallel, delayed
 
@@ -33,7 +33,7 @@ STUDIES = {
     "sepsis": studies.Sepsis(),
     "verdict-markov": verdicts.Verdicts(fooling.MARKOV),
     "verdict-hidden": verdicts.Verdicts(fooling.HIDDEN),
-    "verdict-unseen": verdicts.Verdicts(unseen_fooling.FAMILIES),
+    "verdict-harder": verdicts.Verdicts(harder_fooling.FAMILIES),
     "verdict-textbook": verdicts.Verdicts(verdicts.in_full_view(safety.STANDARD | textbook.TUNED_ON | unseen.FAMILIES)),
     "verdict-sepsis": verdicts.Verdicts({"ICU-Sepsis": verdicts.icu_sepsis}, (100, 1000, 10_000), datasets=10),
     "suite": studies.Suite(),

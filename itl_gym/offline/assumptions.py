@@ -22,7 +22,7 @@ MAX_STEPS = 60_000
 
 
 class Unexplained(NamedTuple):
-    """The check of a policy's later effects, and their size if any check fails even in the richest model; else 0."""
+    """The check of a policy's later effects, and their size if the checks leave them in doubt; else 0."""
 
     check: Check
     size: Interval
@@ -49,14 +49,15 @@ class Assumptions:
         model, is_preferred, sways_outcomes = best_context(steps, failed)
         self.context = Correction(model, rng) if is_preferred or failed else None
         self.columns = Correction(column_context(steps, names), rng) if names else None
-        self._still_fails = self.confounded = False
+        self._is_in_doubt = self.confounded = False
         if self.context:
             choices = np.array(indicators(self._panel.dataset.actions))
             expected = self.context.expected(outcomes_of(self._panel, usual.values), choices)
             again = StateChecks(self._panel, usual.values, expected)
-            self._still_fails = not all(check.passed for check in again.of_the_past())
-            # A context that lasts, or that follows the clock, can be allowed for. One that comes and goes cannot.
-            is_fleeting = past[0].strength >= max(check.strength for check in (*past, of_columns))
+            # A context that lasts, or that follows the clock, can be allowed for. One that comes and goes is harder,
+            # since a new policy makes histories that the log hardly shows.
+            is_fleeting = past[0].strength >= max(check.strength for check in (*past, of_columns)) > 0
+            self._is_in_doubt = is_fleeting or not all(check.passed for check in again.of_the_past())
             if tests.confounder and (is_fleeting or again.swayed_by):
                 self.confounded, past[0] = True, replace(past[0], sentence=tests.confounder)
         self.swayed_by = None if tests.confounder else tests.swayed_by
@@ -89,10 +90,10 @@ class Assumptions:
 
     def unexplained(self, ours: Following) -> Unexplained:
         panel = self._panel
-        weights = ours.step_weights(panel) * (action_ratios(panel, ours.table, self._usual.table) - 1)
+        ratios = action_ratios(panel, ours.table, self._usual.table)
         errors = self.context.errors() if self.context else self._usual.targets(panel)
-        check, later = later_effects(panel, weights, errors, self._level)
-        return Unexplained(check, later if self._still_fails or not check.passed else Interval(0, 0, 0, self._level))
+        check, later = later_effects(panel, ours.step_weights(panel), ratios, errors, self._level)
+        return Unexplained(check, later if self._is_in_doubt or not check.passed else Interval(0, 0, 0, self._level))
 
     def _changes(self, table: Array) -> Array:
         return table * departs(table, self._usual.table, self._panel.task)[:, None]

@@ -81,7 +81,8 @@ class StateChecks:
             CALENDAR: [] if panel.times is None else predictors.clock("the time", panel.times, outcomes),
             UNIT: predictors.unit(panel, outcomes, self._choices),
         }
-        history = _check(HISTORY, strongest(self._history[0]))
+        others = (outcomes.test(each(panel)) for each in (predictors.delays, predictors.repetition))
+        history = _check(HISTORY, strongest([strongest(self._history[0]), *others]))
         if history.passed and self.confounder:
             history = Check(HISTORY, False, self.confounder, -LOG_BAR)
         return [history, *(_check(name, outcomes.test(each)) for name, each in tried.items())]
@@ -146,13 +147,13 @@ class StateChecks:
         return 1 < distinct == len(np.unique(codes[ongoing])) == len(np.unique(panel.successors[ongoing]))
 
 
-def later_effects(panel: Panel, weights: Array, errors: Array, level: float) -> tuple[Check, Interval]:
+def later_effects(panel: Panel, weights: Array, ratios: Array, errors: Array, level: float) -> tuple[Check, Interval]:
     """Return the check that a policy's changes have no effects that the model misses, and the size of those found.
 
-    `weights` say how much more often the policy takes each step than practice does. `errors` are temporal-difference
-    errors, which under a right model cannot depend on earlier actions.
+    `weights` say how many of the policy's decisions each step stands for, and `ratios` are its π / b. `errors` are
+    temporal-difference errors, which under a right model cannot depend on earlier actions.
     """
-    traces = earlier_sum(weights, panel.follows, panel.discount)
+    traces = ratios * earlier_sum(weights * (ratios - 1), panel.follows, panel.discount)
     finding = Dependence([errors], panel.pairs).test([("", traces)])
     terms = np.bincount(panel.blocks, traces * panel.residuals(errors))
     found = Interval.around(terms.sum(), ndtri((1 + level) / 2) * np.sqrt(len(terms)) * terms.std(), level)

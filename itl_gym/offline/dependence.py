@@ -81,10 +81,10 @@ def strongest(findings: Iterable[Finding]) -> Finding:
     return Finding(min(float(log_p + np.log(max(len(tested), 1))), 0.0), name)
 
 
-def indicators(codes: Array) -> list[Array]:
-    """Return floats that mark each of the commonest values. Two values need only one."""
+def indicators(codes: Array, every: bool = False) -> list[Array]:
+    """Return floats that mark each of the commonest values. Two values need only one, unless `every` is wanted."""
     values, counts = np.unique(codes, return_counts=True)
-    commonest = values[np.argsort(-counts, kind="stable")][: 1 if len(values) == 2 else INDICATORS]
+    commonest = values[np.argsort(-counts, kind="stable")][: 1 if len(values) == 2 and not every else INDICATORS]
     return [1.0 * (codes == value) for value in commonest]
 
 

@@ -10,20 +10,33 @@ from itl_gym.offline.panel import Panel, earlier_sum
 
 Predictors = Iterator[tuple[str, Array]]
 LAGS = 12
+REPEATED = "how often the same action was taken before"
 
 
 def history(panel: Panel, outcomes: Dependence, values: Array) -> Predictors:
     """Earlier actions, states and outcomes. `values` are `[S + 1]`, and stand in for the states."""
     for taken in indicators(panel.dataset.actions):
         yield "the previous action", previous(panel, taken)
-        for lag in range(2, LAGS + 1):
-            yield f"the action {lag} steps earlier", previous(panel, taken, lag)
         yield "how often an action was taken lately", lately(panel, taken)
     yield "the previous state", previous(panel, values[panel.dataset.states])
     yield "the recent states", lately(panel, values[panel.dataset.states])
     yield "the time spent in the state", np.log1p(time_in_state(panel))
     for surprise in outcomes.surprises:
         yield "the previous step's outcome", previous(panel, surprise)
+
+
+def delays(panel: Panel) -> Predictors:
+    """Each of the actions before the last."""
+    for taken in indicators(panel.dataset.actions):
+        for lag in range(2, LAGS + 1):
+            yield f"the action {lag} steps earlier", previous(panel, taken, lag)
+
+
+def repetition(panel: Panel) -> Predictors:
+    """An action's earlier use, in the steps that take it again, since its effect may wear off or build up."""
+    for taken in indicators(panel.dataset.actions, every=True):
+        for decay in (0.5, 0.95):
+            yield REPEATED, np.where(taken, earlier_sum(taken, panel.same_episode, decay), np.nan)
 
 
 def unit(panel: Panel, outcomes: Dependence, choices: Dependence) -> Predictors:

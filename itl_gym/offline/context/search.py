@@ -10,7 +10,7 @@ from itl_gym.offline import checks, predictors
 from itl_gym.offline.context.model import ContextModel
 from itl_gym.offline.context.steps import Steps
 from itl_gym.offline.dependence import indicators
-from itl_gym.offline.panel import Panel, centred
+from itl_gym.offline.panel import Panel, centred, earlier_sum
 
 MOST_HIDDEN, MOST_OBSERVED = 4, 6
 """The most values that a context has."""
@@ -75,6 +75,8 @@ def _guesses(steps: Steps) -> Iterator[Array]:
     for columns in (last + [predictors.lately(panel, each) for each in taken], last):
         design = np.column_stack(columns)
         yield design @ np.linalg.lstsq(np.apply_along_axis(panel.residuals, 0, design), luck)[0]
+    uses = [earlier_sum(each, panel.same_episode, 0.95) for each in indicators(panel.dataset.actions, every=True)]
+    yield max(uses, key=lambda use: abs(panel.residuals(use) @ luck) / (use.std() or 1))
     yield 1.0 * (panel.stages if panel.times is None else panel.times)
     yield predictors.time_in_state(panel)
 

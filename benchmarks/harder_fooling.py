@@ -1,4 +1,4 @@
-"""Further ways to fool a verdict, in the form of `fooling.py`. The method was not tuned on the last three."""
+"""Further ways to fool a verdict, in the form of `fooling.py`."""
 
 from functools import partial
 
