@@ -36,6 +36,7 @@ STUDIES = {
     "verdict-harder": verdicts.Verdicts(harder_fooling.FAMILIES),
     "verdict-textbook": verdicts.Verdicts(verdicts.in_full_view(safety.STANDARD | textbook.TUNED_ON | unseen.FAMILIES)),
     "verdict-sepsis": verdicts.Verdicts({"ICU-Sepsis": verdicts.icu_sepsis}, (100, 1000, 10_000), datasets=10),
+    "verdict-clicks": verdicts.ShuffledClicks(),
     "suite": studies.Suite(),
 }
 

@@ -1,10 +1,12 @@
 """Studies of the verdict, through `fit_log` on bare tables. They have the form of those in `studies.py`."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import combinations_with_replacement
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -75,6 +77,23 @@ class Verdicts:
         overall = _figures(runs).drop(["gain", "gain kept", "width"])
         overall["width over need"] = by_cell["width over need"].median()
         return {"by size": by_cell, "by family": by_family, "overall": overall.to_frame().T}
+
+
+class ShuffledClicks:
+    """How often real click logs, in the folder `ITL_GYM_TEST_DATA`, show a gain once their clicks are shuffled."""
+
+    datasets = 20
+    cells = grid(log=("obd_men_random", "obd_men_bts"), propensity=("", "propensity_score"))
+
+    def run(self, seed: int, log: str, propensity: str) -> dict[str, Any]:
+        table = pd.read_csv(Path(os.environ["ITL_GYM_TEST_DATA"], f"{log}.csv"))
+        table["click"] = np.random.default_rng([seed, len(propensity)]).permutation(table["click"])
+        columns = {"state": "position", "action": "item_id", "reward": "click", "propensity": propensity}
+        verdict = itl_gym.fit_log(table, horizon=1, seed=seed, **columns).verdict
+        return {"better": verdict.outcome == "better", "covered": verdict.gain.low <= 0 <= verdict.gain.high}
+
+    def summarise(self, runs: pd.DataFrame) -> Tables:
+        return {"shares": runs.groupby("log")[["better", "covered"]].mean().reset_index()}
 
 
 def _figures(runs: pd.DataFrame) -> pd.Series:

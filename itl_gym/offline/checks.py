@@ -168,17 +168,21 @@ def later_effects(panel: Panel, weights: Array, ratios: Array, errors: Array, le
     return Check(LATER, False, sentence, -finding.log_p), found
 
 
-def logged_return(panel: Panel, usual: Following, level: float) -> Interval:
-    """Return the mean return of the logged episodes. Where recording stopped, the model's value completes one."""
-    data, firsts = panel.dataset, np.flatnonzero(~panel.same_episode)
+def logged_return(panel: Panel, usual: Following, modelled: Interval) -> Interval:
+    """Return the mean return of the logged episodes.
+
+    Where recording stopped, the model's value completes an episode, and brings that share of the `modelled` interval.
+    """
+    data, firsts, level = panel.dataset, np.flatnonzero(~panel.same_episode), modelled.level
     errors = (usual.targets(panel) - usual.values[data.states]) * panel.discount**panel.stages
-    returns = usual.value + np.add.reduceat(errors, firsts)
     starts, weights = usual.values[data.states[firsts]], data.step_weights[firsts] / data.step_weights[firsts].sum()
-    returns += starts - weights @ starts
+    returns = usual.value + starts - weights @ starts + np.add.reduceat(errors, firsts)
     if len(firsts) == 1:
         return Interval(float(returns[0]), -np.inf, np.inf, level)
     error = np.sqrt(weights**2 @ (returns - weights @ returns) ** 2 * len(firsts) / (len(firsts) - 1))
-    return Interval.around(weights @ returns, stdtrit(len(firsts) - 1, (1 + level) / 2) * error, level)
+    completed = weights @ (~panel.ended * panel.discount ** (panel.stages + 1))[np.roll(firsts, -1) - 1]
+    reaches = stdtrit(len(firsts) - 1, (1 + level) / 2) * error, completed * (modelled.high - modelled.low) / 2
+    return Interval.around(weights @ returns, np.hypot(*reaches), level)
 
 
 def return_check(logged: Interval, modelled: Interval) -> Check:

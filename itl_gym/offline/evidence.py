@@ -94,7 +94,7 @@ class Evidence:
         values = drawn_values(self._plain, table, self.practice, self._stream(3)).clip(least, most)
         gains = np.where(np.abs(values[0] - values[1]) > 1e-9 * np.abs(values).max(), values[0] - values[1], 0)
         value, practice, modelled = (Interval.of_draws(draws, level) for draws in (*values, gains))
-        logged = logged_return(panel, usual, level).clipped(least, most)
+        logged = logged_return(panel, usual, practice).clipped(least, most)
         agreement, later = return_check(logged, practice), self._assumptions.unexplained(ours)
         checks = (*self._assumptions.checks, later.check, agreement)
         checks = tuple(sorted(checks, key=lambda check: (check.passed, -check.strength)))
@@ -122,7 +122,7 @@ class Evidence:
             modelled,
             held_out,
             value.clipped(least, most),
-            practice if agreement.passed else practice.spanning(*logged),
+            practice if checks[0].passed else practice.spanning(*logged),
             logged,
             checks,
             sensitivity(losses, gain) if gain.mean > 0 else None,

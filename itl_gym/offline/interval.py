@@ -38,7 +38,8 @@ class Interval:
 
     def written(self, value: float) -> str:
         """Return a value with as many decimals as the interval's width calls for."""
-        digits = np.clip(2 - np.floor(np.log10(self.high - self.low)), 0, 9) if self.high > self.low else 2
+        is_exact = self.high - self.low <= 1e-9 * abs(self.mean)
+        digits = 2 if is_exact else np.clip(2 - np.floor(np.log10(self.high - self.low)), 0, 15)
         return f"{value:z,.{int(digits)}f}"
 
     def spanning(self, *values: float) -> "Interval":

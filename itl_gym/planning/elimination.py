@@ -30,11 +30,15 @@ def new_band(n_states: int, width: int) -> Band:
     return Band(np.zeros(n_states * (stride + 1) + width), np.zeros(n_states), width, stride)
 
 
-def suits_elimination(transitions: Transitions) -> bool:
-    """Return whether an exact solve costs no more than some dozens of backups."""
-    if transitions.n_bases or (transitions.n_states > 64 and len(transitions.data) > transitions.n_pairs * 50):
+def suits_elimination(transitions: Transitions, *, as_last_resort: bool = False) -> bool:
+    """Return whether an exact solve costs no more than some dozens of backups, or else than a general sparse solve."""
+    if transitions.n_bases:
         return False
-    return transitions.n_states * transitions.bandwidth**2 <= max(50 * len(transitions.data), 300_000)
+    work = transitions.n_states * transitions.bandwidth**2
+    if as_last_resort and work <= 2e7:
+        return True
+    is_dense = transitions.n_states > 100 and len(transitions.data) > transitions.n_pairs * 50
+    return not is_dense and work <= max(50 * len(transitions.data), 1_000_000)
 
 
 @kernel

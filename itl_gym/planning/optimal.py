@@ -108,7 +108,7 @@ def _optimise_gain(transitions: Transitions, model: Model, plan: Plan, tolerance
 
 def _optimise_exactly(transitions: Transitions, model: Model, plan: Plan) -> None:
     n_states, n_actions = model.allowed.shape
-    if suits_elimination(transitions):
+    if suits_elimination(transitions, as_last_resort=True):
         policy_iteration(model, plan, new_band(n_states, transitions.bandwidth))
         return
     previous = np.full(n_states, -np.inf)

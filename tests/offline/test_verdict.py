@@ -162,3 +162,12 @@ def test_steps_that_were_cut_off_keep_their_rewards():
     table = pd.DataFrame(rows, columns=["episode", "time", "action", "reward", "terminated"]).assign(state="s")
     findings = itl_gym.fit_log(table[table["episode"] < 50], discount=0, last_rows="cut")
     assert findings.verdict.practice.mean == pytest.approx(table["reward"].mean(), abs=0.1)
+
+
+@pytest.mark.parametrize(("name", "rate"), [("obd_men_random", 0.0046), ("obd_men_bts", 0.0069)])
+def test_a_real_click_rate_is_kept(shared_data, name, rate):
+    table = pd.read_csv(shared_data / f"{name}.csv").assign(terminated=True)
+    practice = itl_gym.fit_log(
+        table, state="position", action="item_id", reward="click", episode="", time=""
+    ).verdict.practice
+    assert practice.low < rate < practice.high and practice.mean == pytest.approx(rate, rel=0.05)

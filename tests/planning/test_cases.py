@@ -84,7 +84,7 @@ def test_ties_do_not_keep_policy_iteration_going(rewards, monkeypatch):
     assert plan.actions.any() == (rewards == "robot")
 
     # The loop for large models raises at its cap.
-    monkeypatch.setattr(optimal, "suits_elimination", lambda _: False)
+    monkeypatch.setattr(optimal, "suits_elimination", lambda *_, **__: False)
     monkeypatch.setattr(optimal, "iterate", lambda *_, **__: None)
     monkeypatch.setattr(optimal, "MAX_IMPROVEMENTS", 1 if rewards == "equal" else 15)
     assert_allclose(solve(mdp).values, plan.values[:441])
