@@ -17,16 +17,15 @@ Ignore = Annotated[
 LEVEL_HELP = "The probability of every interval. A policy is better only if that of its gain lies above 0."
 THRESHOLD_HELP = "The probability with which a change must beat current practice in its state."
 ENV_HELP = (
-    "`random`, `disease`, `robot`, `garnet`, `sepsis`, any Gymnasium id with Discrete spaces, "
+    "`random`, `disease`, `robot`, `garnet`, `wet-chicken`, `maze`, `sepsis`, any Gymnasium id with Discrete spaces, "
     "or your own `file.py:Name`."
 )
 AGENT_HELP = (
     "`mle`, `dirichlet`, `constrained`, `l1-logistic`, `cloning`, `spibb`, `soft-spibb`, `ramdp`, `r-min`, `duipi`, "
-    "`pessimistic-vi`, "
-    "or your own `file.py:Class` or `module:Class`."
+    "`pessimistic-vi`, or your own `file.py:Class` or `module:Class`."
 )
 BEHAVIOUR_HELP = (
-    "The logging policy: `expert(epsilon=, temperature=, lapse=)`, `boltzmann(temperature=)`, `uniform`, "
-    "the environment's `own`, or a saved policy's file."
+    "The logging policy: `expert(epsilon=, temperature=, lapse=)`, `boltzmann(temperature=)`, `ratio(ratio=)`, "
+    "`uniform`, the environment's `own`, or a saved policy's file."
 )
 SUITS_ENV = "to suit the environment"

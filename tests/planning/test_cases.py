@@ -94,7 +94,7 @@ def test_ties_do_not_keep_policy_iteration_going(rewards, monkeypatch):
 @pytest.mark.parametrize("terminal", [[], [7]])
 def test_a_dense_model_is_solved_to_its_tolerance(tolerance, terminal):
     rng = np.random.default_rng(0)
-    transitions, rewards = rng.dirichlet(np.full(90, 0.1), (90, 3)), rng.random((90, 3))
+    transitions, rewards = rng.dirichlet(np.full(130, 0.1), (130, 3)), rng.random((130, 3))
     mdp = FiniteMDP.from_arrays(transitions, rewards, discount=0.9, terminal=terminal)
     assert not suits_elimination(mdp.transitions)
     transitions[terminal], rewards[terminal], expected = 0, 0, np.zeros(90)
