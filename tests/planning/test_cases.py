@@ -97,7 +97,7 @@ def test_a_dense_model_is_solved_to_its_tolerance(tolerance, terminal):
     transitions, rewards = rng.dirichlet(np.full(130, 0.1), (130, 3)), rng.random((130, 3))
     mdp = FiniteMDP.from_arrays(transitions, rewards, discount=0.9, terminal=terminal)
     assert not suits_elimination(mdp.transitions)
-    transitions[terminal], rewards[terminal], expected = 0, 0, np.zeros(90)
+    transitions[terminal], rewards[terminal], expected = 0, 0, np.zeros(130)
     for _ in range(400):
         expected = (rewards + 0.9 * transitions @ expected).max(axis=1)
     assert_allclose(solve(mdp, tolerance=tolerance).values, expected, rtol=0, atol=tolerance or 1e-11)
