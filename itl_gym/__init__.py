@@ -13,6 +13,7 @@ for _name, _module, _steps in (
     ("Garnet", "garnet", 100),
     ("WetChicken", "wet_chicken", 1000),
     ("Maze", "maze", 50),
+    ("SepsisSimulator", "sepsis_simulator", 20),
     ("ICUSepsis", "sepsis", 500),
 ):
     gymnasium.register(

@@ -17,8 +17,8 @@ Ignore = Annotated[
 LEVEL_HELP = "The probability of every interval. A policy is better only if that of its gain lies above 0."
 THRESHOLD_HELP = "The probability with which a change must beat current practice in its state."
 ENV_HELP = (
-    "`random`, `disease`, `robot`, `garnet`, `wet-chicken`, `maze`, `sepsis`, any Gymnasium id with Discrete spaces, "
-    "or your own `file.py:Name`."
+    "`random`, `disease`, `robot`, `garnet`, `wet-chicken`, `maze`, `sepsis-simulator`, `sepsis`, "
+    "any Gymnasium id with Discrete spaces, or your own `file.py:Name`."
 )
 AGENT_HELP = (
     "`mle`, `dirichlet`, `constrained`, `l1-logistic`, `cloning`, `spibb`, `soft-spibb`, `ramdp`, `r-min`, `duipi`, "

@@ -136,6 +136,13 @@ def test_the_safe_improvement_worlds_have_their_published_values(name, values):
     assert_allclose([evaluate(env.mdp, policy).value for policy in policies], values, atol=1e-6)
 
 
+def test_the_sepsis_simulator_has_the_values_of_its_published_rules():
+    mdp = model("SepsisSimulator")
+    policies = solve(mdp).policy, mdp.task.policy(mdp.task.allowed)
+    assert_allclose([evaluate(mdp, policy).value for policy in policies], [0.741765, -0.768233], atol=1e-6)
+    assert mdp.task.initial @ mdp.task.coordinates[:, 0] == pytest.approx(0.2)
+
+
 @pytest.mark.parametrize(("name", "file"), [("WetChicken", "wet_chicken.npz"), ("Maze", "maze.npz")])
 def test_the_safe_improvement_worlds_match_their_authors_arrays(shared_data, name, file):
     mdp, theirs = model(name), dict(np.load(shared_data / file))

@@ -26,6 +26,7 @@ ENVIRONMENTS = {
     "garnet": "itl_gym/Garnet-v0",
     "wet-chicken": "itl_gym/WetChicken-v0",
     "maze": "itl_gym/Maze-v0",
+    "sepsis-simulator": "itl_gym/SepsisSimulator-v0",
     "sepsis": "itl_gym/ICUSepsis-v0",
 }
 DEFAULT_HORIZON = 1000
