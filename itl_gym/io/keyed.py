@@ -77,22 +77,28 @@ def read_keyed(
     `staged`, whose labels end with the stage.
     """
     optional = [*request.optional, *columns, *(column for names in columns.values() for column in names)]
-    table = read_table(source, replace(request, optional=optional + [STAGE] * bool(staged)), name)
-    task = staged if staged and STAGE in table else task
+    table = read_table(source, replace(request, optional=[*optional, STAGE] if keys_first else optional), name)
+    # In `fit`'s own table a column `stage` is the step. In another, it may be a column of the log's state.
+    is_ours = keys_first and "origin" in table and "status" in map(str.lower, table.unused)
+    has_stages = keys_first and STAGE in table and (is_ours or STAGE not in map(str.lower, columns["state"]))
+    if has_stages and is_ours and not staged:
+        raise ValueError(f"{table.name} has an action for each stage, so give the --horizon that it was fitted with")
+    staged = staged if has_stages else None
+    task = staged or task
     keys, unknown = {}, {}
     for key, names in columns.items():
         found = names if names and all(column in table for column in names) else [key]
-        if keys_first and key in table and key not in map(str.lower, found):
+        if is_ours or (keys_first and key in table and key not in map(str.lower, found)):
             found = [key]
         if found[0] not in table:
             continue
-        if key == "state" and staged and STAGE in table and STAGE not in found:
+        if with_stage := key == "state" and staged is not None:
             found = [*found, STAGE]
         for column in found:
             table.check(column, table.frame[column].isna().to_numpy(), f"gives no {key.replace('_', ' ')}")
         codes, parts = read_labels(table, found, MAX_ROWS)
         table.check(found[0], codes < 0, "is blank")
-        labels = [joined(label) for label in parts]
+        labels = [f"{joined(label[:-1])}|{label[-1]}" if with_stage else joined(label) for label in parts]
         known = labels_of(task)[key == "action"]
         positions = look_up(labels, known)
         if (positions < 0).all():

@@ -49,6 +49,7 @@ class Assumptions:
         model, is_preferred, sways_outcomes = best_context(steps, failed)
         self.context = Correction(model, rng) if is_preferred or failed else None
         self.columns = Correction(column_context(steps, names), rng) if names else None
+        self._outcomes_differ = sways_outcomes or bool(failed)
         self._is_in_doubt = self.confounded = False
         if self.context:
             choices = np.array(indicators(self._panel.dataset.actions))
@@ -69,7 +70,7 @@ class Assumptions:
             return self._usual.table
         changes = self._changes(table)
         if self.context:
-            changes = self.context.best(changes, threshold)
+            changes = (self.context.best if self._outcomes_differ else self.context.upheld)(changes, threshold)
         if self.columns:
             changes = self.columns.upheld(changes, threshold)
         table = np.where(changes.any(axis=1, keepdims=True), changes, self._usual.table)

@@ -68,6 +68,7 @@ def estimate(
         raise ValueError("an average-reward task has no finite return; give a horizon")
     rng = generator(seed)
     log = Trajectories(dataset, task, task.table(policy), None if behaviour is None else task.table(behaviour), horizon)
+    horizon = log.horizon
     if method in SAMPLING and log.is_cut_off:
         if horizon and horizon > log.longest:
             raise ValueError(
@@ -113,7 +114,7 @@ class _Estimators:
         return self.model.fit(times).value
 
     def occupancy(self, times: Array) -> float:
-        return self._average(self._occupancy_terms, times)
+        return self._average(self.cross_fitted[2], times)
 
     @cached_property
     def whole(self) -> FittedQ:
@@ -125,19 +126,21 @@ class _Estimators:
 
     @cached_property
     def cross_fitted(self) -> tuple[Array, Array, Array]:
-        """Each episode's first value, and each step's error and occupancy ratio, from a fit to the other half."""
-        starts, errors, ratios = np.zeros(self.log.n_episodes), np.zeros(len(self.log)), np.zeros(len(self.log))
+        """Each episode's first value, each step's error, and each episode's estimate by occupancy ratios.
+
+        All come from a fit to the other half of the episodes.
+        """
+        starts, errors, estimates = (
+            np.zeros(self.log.n_episodes),
+            np.zeros(len(self.log)),
+            np.zeros(self.log.n_episodes),
+        )
         for half in np.unique(self.halves):
             episodes = self.halves == half
             fitted, steps = self.whole if episodes.all() else self.model.fit(~episodes), episodes[self.log.episodes]
-            starts[episodes] = fitted.first_values()[episodes]
-            errors[steps], ratios[steps] = fitted.errors()[steps], fitted.occupancy_ratios()[steps]
-        return starts, errors, ratios
-
-    @cached_property
-    def _occupancy_terms(self) -> Array:
-        starts, errors, ratios = self.cross_fitted
-        return starts + self.log.totals(ratios * errors)
+            starts[episodes], errors[steps] = fitted.first_values()[episodes], fitted.errors()[steps]
+            estimates[episodes] = fitted.value + self.log.totals(fitted.occupancy_ratios() * errors)[episodes]
+        return starts, errors, estimates
 
     def _average(self, by_episode: Array, times: Array) -> float:
         return float(np.average(by_episode, weights=times * self.log.episode_weights))

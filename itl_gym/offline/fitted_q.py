@@ -21,8 +21,9 @@ class LoggedModel:
 
     def __init__(self, log: Trajectories) -> None:
         self.log, width = log, log.task.n_states + 1
-        keys, which = np.unique(log.pairs * width + log.successors, return_inverse=True)
-        self.pairs, self.successors = np.divmod(keys, width)
+        keys, which = np.unique(2 * (log.pairs * width + log.successors) + log.forced, return_inverse=True)
+        self.pairs, self.successors = np.divmod(keys // 2, width)
+        self.is_free = keys % 2 == 0  # a forced ending shows its reward, but not where its action leads
         self._counts, self._rewards = (
             sparse.csr_array((each * log.episode_weights[log.episodes], (which, log.episodes)))
             for each in (np.ones(len(log)), log.rewards)
@@ -41,7 +42,8 @@ class FittedQ:
         self._discount = log.discount if log.horizon else sampling_discount(task)
         visits = np.bincount(model.pairs, counts, n_states * n_actions)
         self._visits, by_state = visits.reshape(task.shape), visits.reshape(task.shape).sum(axis=1)
-        self._frequencies = counts / np.maximum(visits[model.pairs], 1e-300)
+        moves = counts * model.is_free
+        self._frequencies = moves / np.maximum(np.bincount(model.pairs, moves)[model.pairs], 1e-300)
         self._rewards = np.bincount(model.pairs, rewards, len(visits)) / np.maximum(visits, 1e-300)
         self._unlogged = (log.policy * (self._visits == 0)).sum(axis=1) * ~task.terminal
         usual = self._visits / np.maximum(by_state, 1e-300)[:, None]
@@ -53,7 +55,7 @@ class FittedQ:
         columns = np.concatenate([model.successors, np.full(len(stray), anywhere)])
         data = np.concatenate([taken[model.pairs] * self._frequencies, np.ones(len(stray))])
         rows, columns = np.append(rows, np.full(len(counts), anywhere)), np.append(columns, model.successors)
-        data = self._discount * np.append(data, counts / counts.sum())
+        data = self._discount * np.append(data, moves / (moves.sum() or 1))
         self._matrix: Any = sparse.csr_array((data, (rows, columns)), (anywhere + 1,) * 2)
         average = rewards.sum() / counts.sum()
         earned = np.where(self._unvisited, average, (taken * self._rewards).reshape(task.shape).sum(axis=1))

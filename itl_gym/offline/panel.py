@@ -99,12 +99,15 @@ class Panel:
         return float(totals.min()), float(totals.max())
 
     def sample(self, size: int, rng: np.random.Generator) -> "Panel":
-        """Return random runs of steps, about `size` in all. A panel no larger than that is returned as it is."""
-        if len(self) <= size:
-            return self
+        """Return up to about `size` steps, in random runs, with the episodes in random order.
+
+        The checks take earlier rows for the past, which is wrong of a file that was sorted by its outcomes.
+        """
         runs = np.cumsum(~self.same_episode | (self.stages % 1000 == 0)) - 1
         order = rng.permutation(runs[-1] + 1)
-        rows = np.isin(runs, order[np.cumsum(np.bincount(runs)[order]) <= size])
+        rows = np.flatnonzero(np.isin(runs, order[np.cumsum(np.bincount(runs)[order]) <= size]))
+        episodes = np.cumsum(~self.same_episode)[rows]
+        rows = rows[np.argsort(rng.permutation(episodes[-1] + 1)[episodes], kind="stable")]
         times, columns = self.times, {name: column[rows] for name, column in self.columns.items()}
         times = None if times is None else times[rows]
         return replace(self, dataset=self.dataset[rows], stages=self.stages[rows], times=times, columns=columns)

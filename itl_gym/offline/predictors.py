@@ -48,6 +48,8 @@ def unit(panel: Panel, outcomes: Dependence, choices: Dependence) -> Predictors:
 
 def clock(name: str, times: Array, outcomes: Dependence) -> Predictors:
     """Trends in time, and what is peculiar to single periods, such as the last."""
+    if np.ptp(times) == 0:
+        return
     yield from curves(name, times)
     yield name, 1.0 * (times == times.max())
     periods = np.unique(times, return_inverse=True)[1]

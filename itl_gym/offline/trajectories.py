@@ -13,6 +13,7 @@ class Trajectories:
 
     Attributes:
         pairs, successors, rewards, episodes, stages: For each step. Episodes and stages are numbered from 0.
+        forced: The steps that ended their episode only because episodes have a set length. `horizon` is at most that.
         counted: The steps that come before the horizon.
         longest: The most of those in an episode.
         is_cut_off: Whether recording stopped in some episode before it ended, and before any horizon.
@@ -25,7 +26,7 @@ class Trajectories:
             raise ValueError("the dataset is empty")
         order = np.argsort(dataset.episodes, kind="stable")
         pairs, successors = dataset.steps(task)
-        self.task, self.policy, self.horizon = task, policy, horizon
+        self.task, self.policy = task, policy
         self.discount = 1.0 if task.criterion == "average" else task.discount
         self.pairs, self.successors = pairs[order], successors[order]
         self.rewards = step_rewards(dataset, task)[order]
@@ -33,6 +34,9 @@ class Trajectories:
         _, self.firsts, self.episodes = np.unique(dataset.episodes[order], return_index=True, return_inverse=True)
         self.n_episodes, self.stages = len(self.firsts), np.arange(len(order)) - self.firsts[self.episodes]
         self.episode_weights = dataset.step_weights[order][self.firsts]
+        self.forced = _forced_endings(self.stages, self.successors == task.n_states)
+        length = int(self.stages.max()) + 1
+        self.horizon = horizon = min(horizon or length, length) if self.forced.any() else horizon
         self.counted = self.stages < (horizon or len(order))
         self._lengths = np.bincount(self.episodes[self.counted])
         self.longest, self._lasts = int(self._lengths.max()), self.firsts + self._lengths - 1
@@ -82,6 +86,13 @@ class Trajectories:
     def _running(self, by_step: Array) -> Array:
         total = np.cumsum(by_step)
         return total - (total - by_step)[self.firsts][self.episodes]
+
+
+def _forced_endings(stages: Array, sunk: Array) -> Array:
+    """Return the steps of the last stage, if all end outside a terminal state, and too many to do so by chance."""
+    last = stages == stages.max()
+    hazard = (sunk[~last].sum() + 1) / (np.sum(~last) + 1)
+    return last & sunk[last].all() & (hazard ** last.sum() < 1e-4)
 
 
 def step_rewards(dataset: Dataset, task: Task) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from itl_gym.core import Policy, Task
 from itl_gym.evaluation.rollouts import Rollout
 from itl_gym.io.logs import Account
-from itl_gym.io.policies import PartialPolicy, read_partial_policy
+from itl_gym.io.policies import ROUNDING, PartialPolicy, read_partial_policy
 from itl_gym.io.sources import LogSource, as_log
 from itl_gym.io.tables import Source
 from itl_gym.io.wording import counted, listing
@@ -98,9 +98,12 @@ def judge_policy(
     proposer = proposer_of(agent_spec(origin.built_in_agent if agent is None else agent), seed)
     prior = stages.prior if stages else None
     evidence = Evidence(panel, proposer=proposer, prior=prior, level=level, threshold=threshold, seed=seed)
-    whole, advised = partial.completed(evidence.practice.policy), evidence.recommendation.policy
-    if is_advised := not departs(whole.probabilities, advised.probabilities, panel.task).any():
-        whole = advised
+    given, advised = partial.completed(evidence.practice.policy).probabilities, evidence.recommendation.policy
+    is_advised = np.abs(given - advised.probabilities)[~panel.task.terminal].max() <= ROUNDING
+    # Mixtures that were rounded on their way through a spreadsheet stand for the exact ones.
+    exact = panel.task.terminal | is_advised & (given.max(axis=1) < 1)
+    whole = panel.task.policy(np.where(exact[:, None], advised.probabilities, given))
+    whole = whole if departs(whole.probabilities, advised.probabilities, panel.task).any() else advised
     verdict = evidence.verdict(whole.probabilities, is_fixed=not (is_advised or is_noted))
     return Judgement(verdict, whole, panel.task, read.account, notes)
 

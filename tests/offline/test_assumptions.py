@@ -1,6 +1,7 @@
 """Logs whose state leaves something out. In each, always treating looks good and does harm."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -108,3 +109,11 @@ def test_the_likelihood_is_the_sum_over_every_path_of_contexts():
         for path in np.ndindex(*[2] * 8)
     )
     assert model.log_likelihood == pytest.approx(np.log(total))
+
+
+def test_a_file_that_was_sorted_by_its_outcomes_passes(panel):
+    table = panel(lambda rng, time, kind, previous: (rng.random(len(kind)) < 0.5, 0), units=400, length=3)
+    ranks = table.groupby("episode")["reward"].sum().rank().astype(int)
+    assert not itl_gym.fit_log(table.assign(episode=table["episode"].map(ranks))).verdict.failed
+    tallies = pd.DataFrame({"state": "s", "action": [0, 0, 1, 1], "reward": [0, 1, 0, 1], "n": [900, 100, 800, 200]})
+    assert not itl_gym.fit_log(tallies, horizon=1, weight="n").verdict.failed

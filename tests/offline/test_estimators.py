@@ -136,3 +136,12 @@ def test_bad_input_is_named(settings, message):
     data = dataset([EPISODES[0][:2]], truncated=[0, 1])
     with pytest.raises(ValueError, match=message):
         itl_gym.estimate(Policy(TARGET), data, TASK, **settings)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("horizon", "value"), [(None, 3), (2, 2), (9, 3)])
+def test_a_set_length_is_not_taken_for_a_risk_of_ending(method, horizon, value):
+    actions, states = np.random.default_rng(0).integers(2, size=6000), np.zeros(6000)
+    data = Dataset.from_arrays(states, actions, states, rewards=actions, terminated=np.arange(6000) % 3 == 2)
+    found = itl_gym.estimate(Policy([[0, 1]]), data, Task(1, 2, discount=1), method=method, horizon=horizon)
+    assert found.mean == pytest.approx(value, rel=0.1 if method in ("is", "pdis") else 1e-6)

@@ -87,3 +87,13 @@ def test_a_horizon_that_no_episode_reaches_is_refused(table):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_can_propose(table, agent):
     assert itl_gym.fit_log(table.head(200), horizon=WEEKS, discount=1, agent=agent).verdict.outcome != "worse"
+
+
+def test_a_state_column_may_itself_be_called_stage(table, tmp_path):
+    log, options = table.assign(stage=np.where(table["episode"] % 2, "I", "II")), {"state": ["stage", "state"]}
+    findings = itl_gym.fit_log(log, horizon=WEEKS, out=tmp_path, **options)
+    assert itl_gym.judge_policy(tmp_path / "policy.csv", log, horizon=WEEKS, **options).verdict == findings.verdict
+    mine = pd.DataFrame({"stage": ["I", "II"], "state": "high", "action": 1})
+    assert itl_gym.judge_policy(mine, log, horizon=WEEKS, **options).verdict.outcome == "worse"
+    with pytest.raises(ValueError, match="give the --horizon"):
+        itl_gym.judge_policy(tmp_path / "policy.csv", log, **options)

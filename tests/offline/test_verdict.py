@@ -171,3 +171,10 @@ def test_a_real_click_rate_is_kept(shared_data, name, rate):
         table, state="position", action="item_id", reward="click", episode="", time=""
     ).verdict.practice
     assert practice.low < rate < practice.high and practice.mean == pytest.approx(rate, rel=0.05)
+
+
+def test_a_rounded_copy_of_the_advice_is_still_known_to_come_from_the_log():
+    table = pd.concat([trial((50, 50), (80, 20)), trial((4, 4), (3, 3), state="t")])
+    findings = fit(table)
+    rounded = findings.policy_table[["state", "action", "probability"]].round(2)
+    assert itl_gym.judge_policy(rounded, table, horizon=1).verdict == findings.verdict
