@@ -13,6 +13,7 @@ from itl_gym.inference.behaviour.weighing import NEGLIGIBLE
 from itl_gym.inference.draws import known, sampling_discount, solve_draw
 from itl_gym.inference.pool import with_prior
 from itl_gym.inference.posterior import Posterior
+from itl_gym.planning.bellman import Plan
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,17 @@ class Cautious:
     regression: BackupRegression = field(default_factory=BackupRegression)
 
     def decide(self, posterior: Posterior) -> Policy:
-        # Rewards that are not a sum over the pair and the next state are taken at their posterior mean.
+        # In a state that the log never visits, tied actions share the probability: a fixed one could be a trap.
+        task, plan = posterior.task, self.plan(posterior)
+        q = np.where(posterior.candidates, plan.q, -np.inf)
+        tied = q >= q.max(axis=1, keepdims=True) - TIE * np.abs(plan.values[: task.n_states]).max()
+        chosen = plan.actions[:, None] == np.arange(task.n_actions)
+        return task.policy(np.where(posterior.visits.any(axis=1, keepdims=True), chosen, tied))
+
+    def plan(self, posterior: Posterior) -> Plan:
+        """Return the optimal values and actions under the lower bounds."""
         rewards, mean, visits = known(posterior.task), posterior.mean, posterior.visits
-        immediate = rewards.expected(mean) - mean.expect(rewards.arrival) if rewards.table is not None else rewards.pair
+        immediate = _immediate(posterior)
         task = posterior.task.replace(
             rewards=replace(rewards, pair=immediate, table=None), allowed=posterior.candidates
         )
@@ -70,11 +79,14 @@ class Cautious:
             plan = solve_draw(task, moved, lowered, plan, precision=1e-9)
             values = plan.values[: task.n_states]
         assert plan is not None
-        # In a state that the log never visits, tied actions share the probability: a fixed one could be a trap.
-        q = np.where(task.allowed, plan.q, -np.inf)
-        tied = q >= q.max(axis=1, keepdims=True) - TIE * np.abs(values).max()
-        chosen = plan.actions[:, None] == np.arange(task.n_actions)
-        return posterior.task.policy(np.where(visits.any(axis=1, keepdims=True), chosen, tied))
+        return plan
+
+    def corrections(self, posterior: Posterior, values: Array) -> Array:
+        """Return `[S, A]`: how far the bounds lie above the posterior mean's backups, if states have these `values`."""
+        targets = known(posterior.task).arrival + sampling_discount(posterior.task) * np.append(values, 0)
+        backups = posterior.mean.expect(targets).ravel()
+        bounds = self._bounds(posterior, _immediate(posterior), values, targets, backups, None)[0]
+        return (bounds - backups).reshape(posterior.task.shape) * posterior.task.active
 
     def _margins(self, visits: Array) -> Array:
         return self.always + self.unseen / (1 + visits)
@@ -112,6 +124,12 @@ class Cautious:
         common = _logged_mean(changes, posterior.visits)
         free = np.sqrt(weighing.remaining) if weighing and not posterior.origin else 1
         return bounds + dynamics.relatedness * (common + free * (changes - common)).ravel(), checked.components
+
+
+def _immediate(posterior: Posterior) -> Array:
+    """Return each pair's reward apart from that for arriving. Any other part is taken at its posterior mean."""
+    rewards, mean = known(posterior.task), posterior.mean
+    return rewards.pair if rewards.table is None else rewards.expected(mean) - mean.expect(rewards.arrival)
 
 
 def _logged_mean(values: Array, visits: Array) -> Array:

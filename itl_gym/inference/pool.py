@@ -114,9 +114,12 @@ class Pool:
 
 def with_prior(listed: Any, shares: Array, prior: Transitions) -> Transitions:
     """Return the rows that are a sparse `[S·A, S + 1]`, plus `shares` of a prior's rows, on that prior's bases."""
-    listed = sparse.csr_array(listed)
+    # Both terms stay sorted, so that their sum is a merge, and the result needs no sorting.
+    listed = sparse.csr_array(listed, copy=True)
+    listed.sum_duplicates()
     listed.resize(prior.matrix.shape)
-    borrowed = sparse.diags_array(np.append(shares, np.ones(prior.n_bases))) @ prior.matrix
+    factors = np.repeat(np.append(shares, np.ones(prior.n_bases)), np.diff(prior.indptr))
+    borrowed = sparse.csr_array((prior.data * factors, prior.indices, prior.indptr), prior.matrix.shape)
     return Transitions.from_sparse(listed + borrowed, prior.n_states, prior.n_actions)
 
 

@@ -8,7 +8,9 @@ from itl_gym.inference.draws import ROUGH, solve_draw
 from itl_gym.inference.posterior import Posterior
 from itl_gym.inference.samplers.reweighted import Reweighted
 from itl_gym.inference.samplers.run import Target
+from itl_gym.offline.following import Following
 from itl_gym.offline.practice import Practice, departs
+from itl_gym.offline.recommendation import UNBIASED
 
 MODELS = 200
 
@@ -30,6 +32,12 @@ def drawn_values(posterior: Posterior, table: Array, practice: Practice, rng: np
             ours = solve_draw(task, *model, plan, following=np.where(changed, table, usual), precision=ROUGH)
         values.append([task.initial @ each.values[: task.n_states] for each in (ours, plan)])
     return np.transpose(values)
+
+
+def prior_error(posterior: Posterior, ours: Following, usual: Following) -> float:
+    """Return how much more a policy gains, to first order, once the prior has been checked on the backups."""
+    corrections = UNBIASED.corrections(posterior, usual.values[:-1])
+    return float(ours.visits @ ((ours.table - usual.table) * corrections).sum(axis=1))
 
 
 def actions_matter(posterior: Posterior, practice: Array) -> bool:

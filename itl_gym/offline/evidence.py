@@ -15,7 +15,7 @@ from itl_gym.inference.protocols import Prior
 from itl_gym.inference.samplers.reweighted import Reweighted
 from itl_gym.inference.unweighted import Unweighted
 from itl_gym.offline.assumptions import Assumptions
-from itl_gym.offline.bayesian import actions_matter, drawn_values, without_behaviour
+from itl_gym.offline.bayesian import actions_matter, drawn_values, prior_error, without_behaviour
 from itl_gym.offline.checks import logged_return, return_check
 from itl_gym.offline.following import Following
 from itl_gym.offline.held_out import Fold, allowing_for_choice, held_out_gain, split
@@ -29,7 +29,8 @@ from itl_gym.offline.verdict import THIN, Verdict, combined, undecided_because
 Proposer = Callable[[Dataset, Task], Array]
 """Fits an agent, and returns its policy's table."""
 
-DRAWS, FOLD_DRAWS = 400, 80
+FEWEST_DRAWS, MOST_DRAWS = 80, 400
+"""Of the whole log's posterior. A fold's has a quarter as many."""
 # Sceptical draws would tilt every comparison towards a state's commonest action. Held-out data does their job here.
 SAMPLER = Reweighted(sceptical_share=0)
 FOLD_SAMPLER = replace(SAMPLER, evidence_draws=64, mean_draws=192)
@@ -60,8 +61,8 @@ class Evidence:
         if not 0.5 <= threshold < 1:
             raise ValueError(f"the threshold must be at least 0.5 and below 1, not {threshold}")
         self._panel, self._proposer, self._prior, self._seed = panel, proposer, prior or MixturePrior(), seed
-        draws = int(np.clip(2_000_000 // panel.task.active.size, 64, DRAWS))
-        self.agent = ConstrainedPosterior(sampler=SAMPLER, prior=self._prior, draws=draws, seed=seed)
+        self._draws = int(np.clip(2_000_000 // panel.task.active.size, FEWEST_DRAWS, MOST_DRAWS))
+        self.agent = ConstrainedPosterior(sampler=SAMPLER, prior=self._prior, draws=self._draws, seed=seed)
         self.agent.fit(panel.dataset, panel.task)
         self.practice = Practice(panel.visits, panel.task)
         self._plain = without_behaviour(self.agent.posterior_, self._stream(1))
@@ -91,7 +92,8 @@ class Evidence:
         table = np.where(changed[:, None], table, usual.table)
         ours, (least, most) = Following(usual.model, table), panel.value_range
 
-        values = drawn_values(self._plain, table, self.practice, self._stream(3)).clip(least, most)
+        values = drawn_values(self._plain, table, self.practice, self._stream(3))
+        values = (values + np.array([[prior_error(self._plain, ours, usual)], [0]])).clip(least, most)
         gains = np.where(np.abs(values[0] - values[1]) > 1e-9 * np.abs(values).max(), values[0] - values[1], 0)
         value, practice, modelled = (Interval.of_draws(draws, level) for draws in (*values, gains))
         logged = logged_return(panel, usual, practice).clipped(least, most)
@@ -141,8 +143,7 @@ class Evidence:
         """Return the table that the Markov model of some steps supports, and the advantages."""
         posterior = agent.posterior_
         candidate = self._proposer(data, posterior.task) if self._proposer else agent.policy_.probabilities
-        advantage = self._standard.advantages(posterior)
-        return self._standard.supported(posterior, candidate, advantage), advantage
+        return self._standard.supported(posterior, candidate)
 
     def _folds(self, table: Array, is_fixed: bool) -> list[Fold]:
         # Weighing an expert is most of a fit's work, and is spared where the whole log rules one out.
@@ -152,7 +153,7 @@ class Evidence:
             if is_fixed:
                 folds.append(Fold(steps, _mean_model(Unweighted.fit(data, panel.task, self._prior)), table))
                 continue
-            agent = replace(self.agent, sampler=FOLD_SAMPLER, draws=FOLD_DRAWS, behaviour_models=models)
+            agent = replace(self.agent, sampler=FOLD_SAMPLER, draws=self._draws // 4, behaviour_models=models)
             imposed = departs(table, self._supported[0], panel.task)[:, None]
             chosen = np.where(imposed, table, self._support(agent.fit(data, panel.task), data)[0])
             folds.append(Fold(steps, _mean_model(agent.posterior_.unweighted), chosen))

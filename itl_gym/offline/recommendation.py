@@ -6,6 +6,7 @@ import numpy as np
 
 from itl_gym.core import Policy
 from itl_gym.core.arrays import Array
+from itl_gym.inference.decision import Cautious
 from itl_gym.inference.posterior import Posterior
 from itl_gym.offline.practice import departs
 
@@ -15,6 +16,8 @@ NEGLIGIBLE = 0.1
 """An advantage is negligible below this share of how far one step's outcome typically lies from what was expected."""
 HABITUAL = 0.9
 """An action taken this often is what practice is."""
+UNBIASED = Cautious(always=0, unseen=0, avoided=0, tied=0, rounds=3)
+"""The default decision with no margins. Drawn Q-values are centred on its, which have checked the prior."""
 
 CHANGE, BEST, IF_EXPERT = "change", "practice is best", "best only if the behaviour is expert"
 NO_DIFFERENCE, NEVER_TRIED, TOO_LITTLE = "no difference", "never tried", "too little data"
@@ -50,32 +53,32 @@ class Standard:
     threshold: float
     level: float
 
-    def advantages(self, posterior: Posterior) -> Array:
-        """Return the `advantage` of a `Recommendation`."""
-        found, ends = np.empty((3, *posterior.task.shape)), [(1 - self.level) / 2, (1 + self.level) / 2]
-        for states in _batches(posterior):
-            gaps = self._gaps(posterior, states)
-            found[:, states] = gaps.mean(axis=0), *np.quantile(gaps, ends, axis=0)
-        return np.where(posterior.task.allowed, found, np.nan)
+    def supported(self, posterior: Posterior, candidate: Array) -> tuple[Array, Array]:
+        """Return the table that is `candidate` where it was logged and probably gains, and practice elsewhere.
 
-    def supported(self, posterior: Posterior, candidate: Array, advantage: Array) -> Array:
-        """Return the table that is `candidate` where it was logged and probably gains, and practice elsewhere."""
-        task, logged = posterior.task, posterior.visits > 0
-        mean, low, _ = np.nan_to_num(advantage)
+        It also returns the `advantage` of a `Recommendation`.
+        """
+        task, logged, centre = posterior.task, posterior.visits > 0, UNBIASED.plan(posterior).q
         # An action that was never taken in a state may not be possible there, so the best logged one stands in for it.
-        best_logged = task.policy(np.where(logged, mean, -np.inf).argmax(axis=1)).probabilities
+        best_logged = task.policy(np.where(logged, centre, -np.inf).argmax(axis=1)).probabilities
         proposed = np.where((candidate * ~logged).any(axis=1, keepdims=True), best_logged, candidate)
-        better = np.concatenate(
-            [
-                np.mean((self._gaps(posterior, part) * proposed[part]).sum(axis=2) > 0, axis=0)
-                for part in _batches(posterior)
-            ]
-        )
-        gain, habitual = (mean * proposed).sum(axis=1), (self.practice * proposed).sum(axis=1) >= HABITUAL
-        pointless = self._alike(advantage, logged) & ((low * proposed).sum(axis=1) <= 0)
-        pointless |= habitual & (gain <= NEGLIGIBLE * self.margin)
+        advantage, better = np.empty((3, *task.shape)), np.empty(task.n_states)
+        for states in np.array_split(np.arange(task.n_states), min(task.n_states, 1 + posterior.q.size // 2_000_000)):
+            q = np.where(task.allowed[states], posterior.q[:, states], 0)
+            q += np.where(task.active[states], centre[states] - q.mean(axis=0), 0)
+            gaps = q - (q * self.practice[states]).sum(axis=2, keepdims=True)
+            gaps = np.where(np.abs(gaps) > 1e-8 * np.abs(q).max(), gaps, 0)
+            advantage[:, states] = (
+                gaps.mean(axis=0),
+                *np.quantile(gaps, [0.5 - self.level / 2, 0.5 + self.level / 2], 0),
+            )
+            better[states] = np.mean((gaps * proposed[states]).sum(axis=2) > 0, axis=0)
+
+        gain, low, _ = (advantage * proposed).sum(axis=2)
+        pointless = self._alike(advantage, logged) & (low <= 0)
+        pointless |= ((self.practice * proposed).sum(axis=1) >= HABITUAL) & (gain <= NEGLIGIBLE * self.margin)
         change = logged.any(axis=1) & (better >= self.threshold) & (gain > 0) & ~pointless
-        return np.where(change[:, None], proposed, self.practice)
+        return np.where(change[:, None], proposed, self.practice), np.where(task.allowed, advantage, np.nan)
 
     def statuses(
         self, table: Array, withdrawn: Array, advantage: Array, posterior: Posterior, plain: Posterior
@@ -98,16 +101,6 @@ class Standard:
         }
         return np.select(list(cases.values()), list(cases), TOO_LITTLE)
 
-    def _gaps(self, posterior: Posterior, states: Array) -> Array:
-        q = np.where(posterior.task.allowed[states], posterior.q[:, states], 0)
-        gaps = q - (q * self.practice[states]).sum(axis=2, keepdims=True)
-        return np.where(np.abs(gaps) > 1e-9 * np.abs(q).max(), gaps, 0)
-
     def _alike(self, advantage: Array, logged: Array) -> Array:
         """Return `[S]`: whether several actions were logged, and all are known to be within the margin of practice."""
         return (logged.sum(axis=1) > 1) & ((np.abs(advantage).max(axis=0) <= self.margin) | ~logged).all(axis=1)
-
-
-def _batches(posterior: Posterior) -> list[Array]:
-    n_states = posterior.task.n_states
-    return np.array_split(np.arange(n_states), min(n_states, 1 + posterior.q.size // 2_000_000))
