@@ -93,7 +93,9 @@ class Evidence:
         ours, (least, most) = Following(usual.model, table), panel.value_range
 
         values = drawn_values(self._plain, table, self.practice, self._stream(3))
-        values = (values + np.array([[prior_error(self._plain, ours, usual)], [0]])).clip(least, most)
+        # Many thin rows, each drawn a little towards the prior, add up. The log's own steps correct the level.
+        values += usual.shortfall(panel) + np.array([[prior_error(self._plain, ours, usual)], [0]])
+        values = values.clip(least, most)
         gains = np.where(np.abs(values[0] - values[1]) > 1e-9 * np.abs(values).max(), values[0] - values[1], 0)
         value, practice, modelled = (Interval.of_draws(draws, level) for draws in (*values, gains))
         logged = logged_return(panel, usual, practice).clipped(least, most)

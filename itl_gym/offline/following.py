@@ -40,6 +40,10 @@ class Following:
         """Return each step's r + γV(s′)."""
         return panel.rewards + self.discount * self.values[panel.successors]
 
+    def shortfall(self, panel: Panel) -> float:
+        """Return how much more than this value the logged steps imply, if the policy is the one that made them."""
+        return float(self.step_weights(panel) @ (self.targets(panel) - self.values[panel.dataset.states]))
+
     def step_weights(self, panel: Panel) -> Array:
         """Return how many of these decisions each logged step stands for, by its state alone."""
         states = panel.dataset.states

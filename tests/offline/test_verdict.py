@@ -178,3 +178,13 @@ def test_a_rounded_copy_of_the_advice_is_still_known_to_come_from_the_log():
     findings = fit(table)
     rounded = findings.policy_table[["state", "action", "probability"]].round(2)
     assert itl_gym.judge_policy(rounded, table, horizon=1).verdict == findings.verdict
+
+
+def test_thin_rows_do_not_bias_the_value_of_practice():
+    """Rare actions are far deadlier, so a prior that pools the actions overstates the risk of the common one."""
+    rng = np.random.default_rng(0)
+    actions = np.where(rng.random(6000) < 0.6, 0, rng.integers(1, 20, 6000))
+    lives = rng.random(6000) < np.where(actions == 0, 0.9, 0.5)
+    table = pd.DataFrame({"state": rng.integers(150, size=6000), "action": actions, "reward": 1 * lives})
+    verdict = fit(table.assign(next_state=np.where(lives, -1, -2))).verdict
+    assert verdict.practice.mean == pytest.approx(lives.mean(), abs=0.002) and not verdict.failed
