@@ -94,7 +94,8 @@ class Evidence:
 
         values = drawn_values(self._plain, table, self.practice, self._stream(3))
         # Many thin rows, each drawn a little towards the prior, add up. The log's own steps correct the level.
-        values += usual.shortfall(panel) + np.array([[prior_error(self._plain, ours, usual)], [0]])
+        values += usual.value + usual.shortfall(panel) - np.median(values[1])
+        values[0] += prior_error(self._plain, ours, usual)
         values = values.clip(least, most)
         gains = np.where(np.abs(values[0] - values[1]) > 1e-9 * np.abs(values).max(), values[0] - values[1], 0)
         value, practice, modelled = (Interval.of_draws(draws, level) for draws in (*values, gains))

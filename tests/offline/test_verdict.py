@@ -6,6 +6,9 @@ import pytest
 from scipy import optimize, stats
 
 import itl_gym
+from itl_gym.inference import SymmetricPrior
+from itl_gym.offline.evidence import Evidence
+from itl_gym.offline.panel import Panel
 
 
 def trial(*arms, state="s"):
@@ -180,11 +183,11 @@ def test_a_rounded_copy_of_the_advice_is_still_known_to_come_from_the_log():
     assert itl_gym.judge_policy(rounded, table, horizon=1).verdict == findings.verdict
 
 
-def test_thin_rows_do_not_bias_the_value_of_practice():
-    """Rare actions are far deadlier, so a prior that pools the actions overstates the risk of the common one."""
-    rng = np.random.default_rng(0)
-    actions = np.where(rng.random(6000) < 0.6, 0, rng.integers(1, 20, 6000))
-    lives = rng.random(6000) < np.where(actions == 0, 0.9, 0.5)
-    table = pd.DataFrame({"state": rng.integers(150, size=6000), "action": actions, "reward": 1 * lives})
-    verdict = fit(table.assign(next_state=np.where(lives, -1, -2))).verdict
-    assert verdict.practice.mean == pytest.approx(lives.mean(), abs=0.002) and not verdict.failed
+def test_the_value_of_practice_is_right_even_if_the_prior_is_not():
+    lives = np.random.default_rng(0).random(400) < 0.9
+    data = itl_gym.Dataset.from_arrays(0 * lives, np.arange(400) % 2, 1 + lives, rewards=1.0 * lives)
+    panel = Panel(data, itl_gym.Task(3, 2, terminal=[1, 2], discount=1), 0 * lives)
+    evidence = Evidence(panel, prior=SymmetricPrior(15))
+    assert itl_gym.evaluate(evidence.agent.model_, evidence.practice.policy).value < lives.mean() - 0.02
+    verdict = evidence.verdict(evidence.practice.policy.probabilities, is_fixed=True)
+    assert verdict.practice.mean == pytest.approx(lives.mean(), abs=0.01)

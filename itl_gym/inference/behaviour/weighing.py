@@ -21,6 +21,8 @@ from itl_gym.inference.protocols import ActionCounts, BehaviourModel
 from itl_gym.inference.unweighted import Unweighted
 
 GUIDE_DRAWS = 32
+STATE_DRAWS = 100_000
+"""The most draws × visited states in a round. With many states, the errors in their evidence average out."""
 NEGLIGIBLE = 0.01
 """A posterior probability too small to be worth the work that it would cause."""
 
@@ -99,7 +101,8 @@ def weigh(
     if not len(states) or not any(model.uses_values for model in models):
         return best
 
-    pool, current, highest = unweighted.draw(min(sizes[0], unweighted.largest_pool), rng), best, -np.inf
+    size = min(sizes[0], unweighted.largest_pool, max(STATE_DRAWS // len(states), 2 * GUIDE_DRAWS))
+    pool, current, highest = unweighted.draw(size, rng), best, -np.inf
     for rounds_left in reversed(range(rounds)):
         current, particles, log_evidence = _one_round(current, models, unweighted, pool, rng)
         if log_evidence > highest:
