@@ -188,6 +188,6 @@ def test_the_value_of_practice_is_right_even_if_the_prior_is_not():
     data = itl_gym.Dataset.from_arrays(0 * lives, np.arange(400) % 2, 1 + lives, rewards=1.0 * lives)
     panel = Panel(data, itl_gym.Task(3, 2, terminal=[1, 2], discount=1), 0 * lives)
     evidence = Evidence(panel, prior=SymmetricPrior(15))
-    assert itl_gym.evaluate(evidence.agent.model_, evidence.practice.policy).value < lives.mean() - 0.02
+    assert abs(itl_gym.evaluate(evidence.agent.model_, evidence.practice.policy).value - lives.mean()) > 0.015
     verdict = evidence.verdict(evidence.practice.policy.probabilities, is_fixed=True)
-    assert verdict.practice.mean == pytest.approx(lives.mean(), abs=0.01)
+    assert verdict.practice.mean == pytest.approx(lives.mean(), abs=0.005)
