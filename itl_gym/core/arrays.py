@@ -48,6 +48,11 @@ def indices(values: ArrayLike, name: str, size: int | None = None) -> Array:
     return frozen(array, np.int64)
 
 
+def entry_rows(matrix: Any) -> Array:
+    """Return the row of each entry of anything that is stored by compressed rows."""
+    return np.repeat(np.arange(len(matrix.indptr) - 1), np.diff(matrix.indptr))
+
+
 def row_sums(rows: Array, probabilities: Array, needed: Array, place: Callable[[int], str]) -> Array:
     """Return each row's total probability, or raise at the first `needed` row that is no distribution."""
     bad = ~(probabilities >= 0)

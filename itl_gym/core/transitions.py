@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from itl_gym.core.arrays import Array
+from itl_gym.core.arrays import Array, entry_rows
 
 MAX_DENSE_ENTRIES = 250_000_000
 
@@ -56,7 +56,7 @@ class Transitions:
     @property
     def rows(self) -> Array:
         """The row of each entry."""
-        return np.repeat(np.arange(len(self.indptr) - 1), np.diff(self.indptr))
+        return entry_rows(self)
 
     @cached_property
     def matrix(self) -> Any:

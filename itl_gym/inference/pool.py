@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from itl_gym.core import Rewards, Task, Transitions
-from itl_gym.core.arrays import Array
+from itl_gym.core.arrays import Array, entry_rows
 from itl_gym.core.compiled import kernel, uint64
 
 
@@ -39,7 +39,7 @@ class Pool:
     @cached_property
     def rows(self) -> Array:
         """The pair of each slot."""
-        return np.repeat(np.arange(len(self.indptr) - 1), np.diff(self.indptr))
+        return entry_rows(self)
 
     def model(self, draw: int) -> Transitions:
         """Return one draw's transitions."""

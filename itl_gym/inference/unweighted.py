@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from itl_gym.core import Dataset, Task
+from itl_gym.core import Dataset, FiniteMDP, Task
 from itl_gym.core.arrays import Array
 from itl_gym.inference.draws import known, solve_draw
 from itl_gym.inference.pool import Pool
@@ -42,6 +42,9 @@ class Unweighted:
         task = task.replace(rewards=rewards.mean)
         counts = dataset.counts(task)
         return cls(task, counts, counts.sum(axis=1).reshape(task.shape), prior.fit(counts, task), rewards)
+
+    def mean_model(self) -> FiniteMDP:
+        return FiniteMDP(self.task, self.dynamics.mean)
 
     @property
     def largest_pool(self) -> int:

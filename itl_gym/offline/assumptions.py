@@ -92,7 +92,7 @@ class Assumptions:
     def unexplained(self, ours: Following) -> Unexplained:
         panel = self._panel
         ratios = action_ratios(panel, ours.table, self._usual.table)
-        errors = self.context.errors() if self.context else self._usual.targets(panel)
+        errors = self.context.step_errors if self.context else self._usual.targets(panel)
         check, later = later_effects(panel, ours.step_weights(panel), ratios, errors, self._level)
         return Unexplained(check, later if self._is_in_doubt or not check.passed else Interval(0, 0, 0, self._level))
 

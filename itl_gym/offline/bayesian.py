@@ -13,12 +13,14 @@ from itl_gym.offline.practice import Practice, departs
 from itl_gym.offline.recommendation import UNBIASED
 
 MODELS = 200
+# Sceptical draws would tilt every comparison towards a state's commonest action. Held-out data does their job here.
+SAMPLER = Reweighted(sceptical_share=0)
 
 
 def without_behaviour(posterior: Posterior, rng: np.random.Generator) -> Posterior:
     """Return fresh draws given the outcomes alone, so that none of them helped to choose a policy."""
     size, unweighted = min(MODELS, posterior.diagnostics.draws), posterior.unweighted
-    return Posterior(unweighted, Reweighted(sceptical_share=0).sample(Target(unweighted), size, rng))
+    return Posterior(unweighted, SAMPLER.sample(Target(unweighted), size, rng))
 
 
 def drawn_values(posterior: Posterior, table: Array, practice: Practice, rng: np.random.Generator) -> Array:

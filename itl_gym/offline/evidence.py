@@ -7,15 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from itl_gym.agents import ConstrainedPosterior
-from itl_gym.core import Dataset, FiniteMDP, Task
+from itl_gym.core import Dataset, Task
 from itl_gym.core.arrays import Array
 from itl_gym.inference.behaviour.habit import Habit
 from itl_gym.inference.priors.mixture import MixturePrior
 from itl_gym.inference.protocols import Prior
-from itl_gym.inference.samplers.reweighted import Reweighted
 from itl_gym.inference.unweighted import Unweighted
 from itl_gym.offline.assumptions import Assumptions
-from itl_gym.offline.bayesian import actions_matter, drawn_values, prior_error, without_behaviour
+from itl_gym.offline.bayesian import SAMPLER, actions_matter, drawn_values, prior_error, without_behaviour
 from itl_gym.offline.checks import logged_return, return_check
 from itl_gym.offline.following import Following
 from itl_gym.offline.held_out import Fold, allowing_for_choice, held_out_gain, split
@@ -31,8 +30,6 @@ Proposer = Callable[[Dataset, Task], Array]
 
 FEWEST_DRAWS, MOST_DRAWS = 80, 400
 """Of the whole log's posterior. A fold's has a quarter as many."""
-# Sceptical draws would tilt every comparison towards a state's commonest action. Held-out data does their job here.
-SAMPLER = Reweighted(sceptical_share=0)
 FOLD_SAMPLER = replace(SAMPLER, evidence_draws=64, mean_draws=192)
 
 
@@ -66,7 +63,7 @@ class Evidence:
         self.agent.fit(panel.dataset, panel.task)
         self.practice = Practice(panel.visits, panel.task)
         self._plain = without_behaviour(self.agent.posterior_, self._stream(1))
-        self._usual = Following(_mean_model(self._plain.unweighted), self.practice.policy.probabilities)
+        self._usual = Following(self._plain.unweighted.mean_model(), self.practice.policy.probabilities)
         deviations = panel.residuals(self._usual.targets(panel)), panel.rewards - panel.rewards.mean()
         margin = NEGLIGIBLE * max(np.abs(each).mean() for each in deviations)
         self._standard = Standard(self._usual.table, margin, threshold, level)
@@ -154,12 +151,12 @@ class Evidence:
         for steps in split(panel, self._stream(4)):
             data = panel.dataset[~steps]
             if is_fixed:
-                folds.append(Fold(steps, _mean_model(Unweighted.fit(data, panel.task, self._prior)), table))
+                folds.append(Fold(steps, Unweighted.fit(data, panel.task, self._prior).mean_model(), table))
                 continue
             agent = replace(self.agent, sampler=FOLD_SAMPLER, draws=self._draws // 4, behaviour_models=models)
             imposed = departs(table, self._supported[0], panel.task)[:, None]
             chosen = np.where(imposed, table, self._support(agent.fit(data, panel.task), data)[0])
-            folds.append(Fold(steps, _mean_model(agent.posterior_.unweighted), chosen))
+            folds.append(Fold(steps, agent.posterior_.unweighted.mean_model(), chosen))
         return folds
 
     def _thinness(self, ours: Following) -> tuple[float, float]:
@@ -173,7 +170,3 @@ class Evidence:
     def _stream(self, purpose: int) -> np.random.Generator:
         """Return random numbers for one purpose. The agent's own would redraw the very models that chose the policy."""
         return np.random.default_rng([self._seed, purpose])
-
-
-def _mean_model(unweighted: Unweighted) -> FiniteMDP:
-    return FiniteMDP(unweighted.task, unweighted.dynamics.mean)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from itl_gym.core import Dataset, Rewards, Task
-from itl_gym.core.arrays import Array
-from itl_gym.inference.priors.bases import Base, entry_rows, pooled
+from itl_gym.core.arrays import Array, entry_rows
+from itl_gym.inference.priors.bases import Base, pooled
 from itl_gym.inference.priors.mixture import BASES, MixturePrior
 from itl_gym.offline.panel import Panel
 

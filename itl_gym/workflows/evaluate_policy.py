@@ -91,9 +91,10 @@ def judge_policy(
         if lost := int(np.sum(~offered)):
             notes += (f"Practice is kept in {counted(lost, 'state')} at whose stage the policy's action never occurs.",)
 
-    origin = Origin.read(partial.origin)
-    if not (is_noted := origin is not None and origin.log == fingerprint(read.dataset)) or origin is None:
-        origin = Origin("", 0, THRESHOLD, DEFAULT_AGENT)
+    default = Origin("", 0, THRESHOLD, DEFAULT_AGENT)
+    noted = Origin.read(partial.origin) or default
+    is_noted = noted.log == fingerprint(read.dataset)
+    origin = noted if is_noted else default
     seed, threshold = origin.seed if seed is None else seed, origin.threshold if threshold is None else threshold
     proposer = proposer_of(agent_spec(origin.built_in_agent if agent is None else agent), seed)
     prior = stages.prior if stages else None

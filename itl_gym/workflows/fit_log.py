@@ -83,8 +83,7 @@ def fit_log(
 def _mean_model(log: Log) -> FiniteMDP:
     """Return the posterior mean given the transitions alone, with rewards of 0 if the log has none."""
     task = log.task if log.has_rewards else log.task.replace(rewards=np.zeros(log.task.shape))
-    unweighted = Unweighted.fit(log.dataset, task, MixturePrior())
-    return FiniteMDP(unweighted.task, unweighted.dynamics.mean)
+    return Unweighted.fit(log.dataset, task, MixturePrior()).mean_model()
 
 
 def _write(findings: Findings, folder: Path, name: str | None) -> None:

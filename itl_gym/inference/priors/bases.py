@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from itl_gym.core import Task
-from itl_gym.core.arrays import Array
+from itl_gym.core.arrays import Array, entry_rows
 from itl_gym.inference.frequencies import feasible_lists, possible_successors
 
 MAX_ENTRIES = 5_000_000
@@ -192,7 +192,3 @@ def pooled(counts: Any, task: Task, groups: Array) -> Base | None:
 
 def _states(counts: Any, task: Task) -> Array:
     return np.arange(counts.shape[0]) // task.n_actions
-
-
-def entry_rows(matrix: Any) -> Array:
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))

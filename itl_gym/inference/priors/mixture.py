@@ -16,9 +16,9 @@ from scipy import sparse
 from scipy.special import digamma, expit, gammaln
 
 from itl_gym.core import Task
-from itl_gym.core.arrays import Array
+from itl_gym.core.arrays import Array, entry_rows
 from itl_gym.inference.priors import bases, moves
-from itl_gym.inference.priors.bases import BaseMaker, HeldOut, entry_rows
+from itl_gym.inference.priors.bases import BaseMaker, HeldOut
 from itl_gym.inference.priors.rows import DirichletRows, Multipliers
 
 BASES: tuple[BaseMaker, ...] = (

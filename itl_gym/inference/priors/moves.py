@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from itl_gym.core import Task
-from itl_gym.core.arrays import Array
-from itl_gym.inference.priors.bases import MAX_ENTRIES, Base, entry_rows, lent
+from itl_gym.core.arrays import Array, entry_rows
+from itl_gym.inference.priors.bases import MAX_ENTRIES, Base, lent
 
 
 def same_move(counts: Any, task: Task) -> Base | None:

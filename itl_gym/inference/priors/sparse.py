@@ -13,11 +13,10 @@ from scipy import sparse
 
 from itl_gym.core import Transitions
 from itl_gym.core.alias import Alias, alias_table, draw, leftover
-from itl_gym.core.arrays import Array
+from itl_gym.core.arrays import Array, entry_rows
 from itl_gym.core.compiled import int64, kernel
 from itl_gym.inference.frequencies import normalised
 from itl_gym.inference.pool import Pool, with_prior
-from itl_gym.inference.priors.bases import entry_rows
 from itl_gym.inference.priors.variates import dirichlet, pick
 
 if TYPE_CHECKING:

@@ -87,8 +87,9 @@ class Correction:
             ),
         )
 
-    def errors(self) -> Array:
-        """Return each step's temporal-difference error under practice, with the context inferred from the past."""
+    @cached_property
+    def step_errors(self) -> Array:
+        """Each step's temporal-difference error under practice, with the context inferred from the past."""
         steps, world = self._steps, self._world
         after = self._contexts * world.outcomes[steps.outcome_of]
         ahead = (world.practice.targets - steps.rewards[:, None])[steps.outcome_of]
@@ -107,7 +108,7 @@ class Correction:
         """`[S, A]`: the standard error of an advantage that the counts alone imply. Draws understate a thin pair's."""
         panel = self._steps.panel
         inverses = 1 / np.maximum(panel.visits, 1) - 1 / np.maximum(panel.visits.sum(axis=1, keepdims=True), 1)
-        return np.sqrt(panel.noise(self.errors()).reshape(inverses.shape) * inverses)
+        return np.sqrt(panel.noise(self.step_errors).reshape(inverses.shape) * inverses)
 
 
 def _gain(world: World, changes: Array) -> float:
